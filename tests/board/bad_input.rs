@@ -79,15 +79,21 @@ fn a_deleted_assignee_a_moved_project_and_a_reviewer_without_a_key_block_with_th
     team.settled(&moved, "done");
 }
 
-#[test]
-fn a_key_that_is_only_in_the_shell_reaches_the_run_and_no_journal() {
-    const SECRET: &str = "sk-shell-9876543210fedcba9876";
+const SECRET: &str = "sk-shell-9876543210fedcba9876";
+
+fn with_key_from_shell() -> Team {
     let team = Team::new(follow_card);
     let config = team.home.join("profiles/coder/config.yaml");
     team.write(
         &config,
         team.read(&config).replace("sk-coder-0123456789abcdef", "${OPENAI_API_KEY}"),
     );
+    team
+}
+
+#[test]
+fn a_key_that_is_only_in_the_shell_reaches_the_run_and_no_journal() {
+    let team = with_key_from_shell();
     let mut creation = team.creation(json!([{"title": format!("rotate {SECRET}")}]));
     creation["env"]["OPENAI_API_KEY"] = SECRET.into();
     let id = team.call("create", creation)["tasks"][0]["id"].text().to_owned();
@@ -100,6 +106,30 @@ fn a_key_that_is_only_in_the_shell_reaches_the_run_and_no_journal() {
     for home in [team.home.clone(), team.home.join("profiles/coder")] {
         assert!(!team.read(home.join("sessions/journal.db")).contains(SECRET));
     }
+}
+
+#[test]
+fn a_card_whose_key_went_with_the_daemon_waits_for_a_shell_that_has_that_key() {
+    let team = with_key_from_shell();
+    let task =
+        json!({"title": "deploy", "body": "$ echo $DEPLOY_TOKEN", "initial_status": "triage"});
+    let mut creation = team.creation(json!([task]));
+    creation["env"]["OPENAI_API_KEY"] = SECRET.into();
+    creation["env"]["DEPLOY_TOKEN"] = "deploy-0123456789abcdef".into();
+    let id = team.call("create", creation)["tasks"][0]["id"].text().to_owned();
+    assert!(team.kill("default"));
+    team.start_daemon();
+    team.act("promote", &id);
+    assert_contains(team.event(&id, "paused")["payload"]["reason"].text(), "OPENAI_API_KEY came");
+
+    for key in ["sk-other-0123456789abcdef0123", SECRET] {
+        let variables = [("OPENAI_API_KEY", key), ("DEPLOY_TOKEN", "deploy-0123456789abcdef")];
+        team.command(&["kanban", "list"]).envs(variables).run().ok();
+    }
+    assert_eq!(team.settled(&id, "done")["runs"].items().len(), 1);
+    let request = team.model.last("deploy");
+    assert_eq!(request.key(), Some(SECRET));
+    assert_eq!(request.last_result()["output"], "[redacted:DEPLOY_TOKEN]");
 }
 
 #[test]

@@ -17,8 +17,8 @@ const REQUESTS_KEPT_SECONDS: i64 = 7 * 86_400;
 pub struct BoardExtras {
     /// The key of the request, and the cards that answer it.
     pub request: Option<(String, Vec<CardId>)>,
-    /// An environment that cards name, with its key.
-    pub environment: Option<(String, Env)>,
+    /// Sets of variables that cards name, each with its key.
+    pub environments: Vec<(String, Env)>,
 }
 
 /// Which events of cards to read.
@@ -61,7 +61,7 @@ impl Journal {
                 let row = params![id, event.board, card, event.created_at, Json(event)];
                 execute(db, "INSERT INTO card_events VALUES (?, ?, ?, ?, ?)", row)?;
             }
-            if let Some((key, env)) = extras.environment {
+            for (key, env) in extras.environments {
                 let sql = "INSERT OR IGNORE INTO card_environments VALUES (?, ?)";
                 execute(db, sql, params![key, Json(env)])?;
             }

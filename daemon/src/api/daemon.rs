@@ -33,7 +33,9 @@ impl Caller {
             return Err(Error::new(Kind::VersionMismatch, cause)
                 .with_hint("daemon restart", "replaces the daemon"));
         }
-        let (held, wants_keys) = (self.held().await?, self.environments().vault.wants_keys());
+        let held = self.held().await?;
+        let wants_keys =
+            self.environments().vault.wants_keys() || self.api.board().wants_keys().await;
         let disk_full = disk_reserve::problem(self.api.home());
         Ok(Greeting { version: VERSION.into(), protocol, held, wants_keys, disk_full })
     }
@@ -84,6 +86,7 @@ impl Caller {
             return Ok(Resumed::default());
         }
         let (named, mut supplied) = (self.scope(session_id).await?, Vec::new());
+        self.api.board().restore_secrets(&env).await;
         for record in self.journal().active_sessions().await? {
             let id = record.id();
             if self.environments().restore_secrets(&record, &env, named.as_ref() == Some(id)) {

@@ -44,7 +44,7 @@ use self::owner::OwnerCommand;
 pub use self::owner::{OnSaveFailure, not_saved};
 pub use self::review::ChangeReview;
 pub use self::root_folder::RootFolder;
-pub use self::setup::PreparedSetup;
+pub use self::setup::{PreparedSetup, fingerprint};
 pub use self::vault::Vault;
 use self::waiters::Waiters;
 pub use self::work::{PreparedWork, check_directory};

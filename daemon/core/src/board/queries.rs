@@ -14,6 +14,12 @@ use super::{CardRecord, Kanban};
 const MAX_PAGE_BYTES: usize = 8 << 20;
 
 impl Kanban {
+    /// The keys of the environments of all cards that may yet run or land.
+    pub fn environments_in_use(&self) -> BTreeSet<String> {
+        let cards = self.cards.values().filter(|it| it.view.status.is_open() || it.view.unlanded);
+        cards.filter_map(|card| card.environment.clone()).collect()
+    }
+
     pub fn list(&self, query: &ListCards) -> Result<CardPage, Error> {
         let board = self.board_named(query.board.as_deref())?;
         let ids = query.ids.as_ref().map(BTreeSet::from_iter);

@@ -95,10 +95,10 @@ impl Caller {
                 }
             }
         }
-        offered.key().iter().for_each(|key| board.keep_secrets(key, &offered));
+        offered.key().iter().for_each(|key| board.keep_secrets(key, &offered.secrets));
         let mut state = board.lock_fresh().await?;
         let imported = state.import(&about, tasks, offered.key());
-        let extras = BoardExtras { request: None, environment: offered.saved };
+        let extras = BoardExtras { request: None, environments: offered.rows() };
         let mut imported = board.save(state, imported, extras).await?;
         imported.notes.append(&mut notes);
         Ok(imported)

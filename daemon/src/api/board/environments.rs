@@ -1,6 +1,7 @@
 //! The environments of cards: the plain variables in the journal, and the secret ones in memory.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use hermes_core::board::{CardRecord, Kanban};
 use hermes_home::secrets::{Masker, SavableEnv};
@@ -11,10 +12,11 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Board;
+use super::lost_keys::{secret_names, secret_names_row};
 use crate::session::default_environment;
 
 /// These say where one command ran, and mean nothing to a card's runs.
-const PASSING: [&str; 7] = [
+const PER_COMMAND: [&str; 7] = [
     AGENT_MARKER,
     "PWD",
     "OLDPWD",
@@ -27,14 +29,21 @@ const PASSING: [&str; 7] = [
 /// The variables that came with a request, and the secrets to keep out of its texts.
 pub(super) struct OfferedEnv {
     /// The savable variables under their key, if the request had any.
-    pub saved: Option<(String, Env)>,
-    secrets: Env,
+    saved: Option<(String, Env)>,
+    pub secrets: Env,
+    secret_names: Env,
     masker: Masker,
 }
 
 impl OfferedEnv {
     pub fn key(&self) -> Option<String> {
         self.saved.as_ref().map(|(key, _)| key.clone())
+    }
+
+    /// What the journal keeps of it.
+    pub fn rows(&self) -> Vec<(String, Env)> {
+        let names = self.key().map(|key| (secret_names_row(&key), self.secret_names.clone()));
+        self.saved.clone().into_iter().chain(names).collect()
     }
 
     pub fn mask(&self, text: &mut String) {
@@ -75,24 +84,29 @@ impl Board<'_> {
     ) -> Result<OfferedEnv, Error> {
         let environments = &self.0.sessions.environments;
         let (is_given, mut env) = (env.is_some(), env.unwrap_or_default());
-        env.retain(|name, _| !PASSING.contains(&name.as_str()));
+        env.retain(|name, _| !PER_COMMAND.contains(&name.as_str()));
         let context = environments.context_of(&env).map_err(Error::of_config)?;
         let masker = context.masker.with(folder.into_iter().flat_map(Masker::of_project));
         let (plain, secrets) = SavableEnv::split(&env, &context.settings.config, &masker);
         let plain = plain.into_env();
-        let names = Vec::from_iter(secrets.keys());
-        let key = format!("{:.24x}", Sha256::digest(serde_json::json!([plain, names]).to_string()));
-        Ok(OfferedEnv { saved: is_given.then_some((key, plain)), secrets, masker })
+        let secret_names = secret_names(&secrets, &context.settings.config);
+        let digest = Sha256::digest(serde_json::json!([plain, secret_names]).to_string());
+        let key = format!("{digest:.24x}");
+        Ok(OfferedEnv { saved: is_given.then_some((key, plain)), secrets, secret_names, masker })
     }
 
-    /// Holds the offered secrets for the cards whose environment has this key.
-    pub(super) fn keep_secrets(self, key: &str, offered: &OfferedEnv) {
-        if !offered.secrets.is_empty() {
-            let (environments, entry) = (&self.0.sessions.environments, vault_entry(key));
-            let mut secrets = (*environments.vault.variables(&entry)).clone();
-            secrets.extend(offered.secrets.0.clone());
+    /// The secrets in memory for the cards whose environment has this key.
+    pub(super) fn secrets(self, key: &str) -> Arc<Env> {
+        self.0.sessions.environments.vault.variables(&vault_entry(key))
+    }
+
+    pub(super) fn keep_secrets(self, key: &str, added: &Env) {
+        if !added.is_empty() {
+            let (environments, mut secrets) =
+                (&self.0.sessions.environments, (*self.secrets(key)).clone());
+            secrets.extend(added.0.clone());
             environments.save_fingerprints(&secrets);
-            environments.vault.set_variables(&entry, secrets);
+            environments.vault.set_variables(&vault_entry(key), secrets);
         }
     }
 
@@ -108,7 +122,7 @@ impl Board<'_> {
             }
             keys.insert(own.unwrap_or_else(|| new.clone()));
         }
-        keys.iter().for_each(|key| self.keep_secrets(key, offered));
+        keys.iter().for_each(|key| self.keep_secrets(key, &offered.secrets));
     }
 
     /// All variables of a card's runs.
@@ -116,7 +130,7 @@ impl Board<'_> {
         let mut env = default_environment();
         if let Some(key) = &card.environment {
             env = self.0.journal().card_environment(key).await?.unwrap_or(env);
-            env.extend(self.0.sessions.environments.vault.variables(&vault_entry(key)).0.clone());
+            env.extend(self.secrets(key).0.clone());
         }
         env.insert("HERMES_KANBAN_TASK".into(), card.view.id.to_string());
         env.insert("HERMES_KANBAN_BOARD".into(), card.view.board.clone());

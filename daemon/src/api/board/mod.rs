@@ -4,6 +4,7 @@ mod boards;
 mod commands;
 mod environments;
 mod files;
+mod lost_keys;
 mod outcomes;
 mod planning;
 mod principal;
@@ -24,7 +25,7 @@ use hermes_journal::BoardExtras;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::kanban::CardEvent;
 use hermes_sys::tasks;
-use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard, watch};
+use tokio::sync::{Mutex, OnceCell, OwnedMappedMutexGuard, OwnedMutexGuard, watch};
 
 pub(super) use self::sessions::Bypass;
 pub(super) use self::waiting::waiting_cards_without_daemon;
@@ -41,6 +42,7 @@ pub struct BoardStore {
     changes: watch::Sender<()>,
     /// The daemon was started after `daemon stop`, only to be looked at.
     was_stopped: AtomicBool,
+    secret_names: OnceCell<lost_keys::SavedSecretNames>,
 }
 
 /// What the frontends need of the board.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hermes_core::board::{CardRecord, Kanban, OpenRun, RunReport, steer_text};
 use hermes_proto::error::{Error, Kind};
+use hermes_proto::hint::HERMES;
 use hermes_proto::ids::{AgentId, CardId, SessionId};
 use hermes_proto::kanban::{CardRun, RunId, RunRole};
 use hermes_proto::methods::*;
@@ -19,6 +20,8 @@ pub(super) struct RunDriver<'a> {
     pub id: &'a CardId,
     pub run: RunId,
     pub peer: Peer,
+    /// The names of the keys that the card lacked when this driver began.
+    lost_keys: Option<String>,
 }
 
 /// A card with its open run, at one moment.
@@ -42,8 +45,10 @@ pub async fn drive(api: &Api, id: &CardId, run: RunId) -> Result<(), Error> {
         return Ok(());
     };
     let peer = Peer(api.home().profile(&state.open.placement.profile));
-    let driver = RunDriver { board, id, run, peer };
+    let lost_keys = board.lost_keys(&state.card).await;
+    let driver = RunDriver { board, id, run, peer, lost_keys };
     let mut report = RunReport { steered: state.open.told, ..RunReport::default() };
+    let may_lack_key = driver.lost_keys.is_some() && state.open.stopping.is_none();
     let started = match state.run.subagent_id.clone() {
         Some(subagent) => Ok(Some(subagent)),
         None => driver.start(state).await,
@@ -61,6 +66,9 @@ pub async fn drive(api: &Api, id: &CardId, run: RunId) -> Result<(), Error> {
         },
         Ok(None) => {}
         Err(error) if may_pass(&error) => return Err(error),
+        Err(error) if may_lack_key && error.kind == Kind::Config => {
+            return driver.wait_for_keys(&error).await;
+        }
         Err(error) => {
             let resumes = driver.state().await?.open.resumes.is_some();
             report.author_is_gone = resumes && error.kind == Kind::NotFound;
@@ -136,7 +144,26 @@ impl RunDriver<'_> {
         self.board.change(note).await
     }
 
-    /// Passes on comments and a stop until the subagent has ended.
+    /// Pauses the run until a shell brings a key or the run is stopped. It then starts over.
+    async fn wait_for_keys(&self, error: &Error) -> Result<(), Error> {
+        let names = self.lost_keys.as_deref().unwrap_or_default();
+        let why = format!(
+            "{names} came only from a shell and went with the last daemon; run `{HERMES} kanban list` \
+             from a shell that has it, or put it in .env and run `{HERMES} kanban reclaim {}` ({})",
+            self.id, error.cause
+        );
+        self.note_pause(Some(why)).await?;
+        let mut changes = self.board.watch();
+        loop {
+            let RunState { card, open, .. } = self.state().await?;
+            if open.stopping.is_some() || self.board.lost_keys(&card).await != self.lost_keys {
+                return Ok(());
+            }
+            changes.changed().await.map_err(Error::internal)?;
+        }
+    }
+
+    /// Passes on comments, keys and a stop until the subagent has ended.
     async fn follow(&self, subagent: &AgentId, steered: &mut usize) -> Result<Entry, Error> {
         let ended = CancellationToken::new();
         let waiting = async {
@@ -153,8 +180,7 @@ impl RunDriver<'_> {
             let RunState { card, run, .. } = self.state().await?;
             // A crash has taken the session's secrets from that daemon's memory.
             if std::mem::take(&mut has_reconnected) {
-                let env = self.board.environment(&card).await?;
-                self.call(Supply { env, session_id: run.session_id }).await?;
+                self.supply(&card, run.session_id).await?;
             }
             let wait = WaitForSubagent { subagent_id: subagent.clone(), paused: run.paused };
             let Some(found) = self.peer.try_call(wait).await else {
@@ -176,11 +202,17 @@ impl RunDriver<'_> {
         ended: &CancellationToken,
     ) -> Result<(), Error> {
         let mut changes = self.board.watch();
+        let mut lost = self.lost_keys.clone();
         loop {
             let is_last_round = ended.is_cancelled();
             let RunState { card, run, open } = self.state().await?;
             if open.stopping.is_some() {
                 return self.stop(run.session_id.unwrap_or_default()).await;
+            }
+            let lost_now = self.board.lost_keys(&card).await;
+            if lost_now != lost {
+                lost = lost_now;
+                self.supply(&card, run.session_id).await?;
             }
             for (index, comment) in card.comments.iter().enumerate().skip(*steered) {
                 let steer = Steer {
@@ -202,6 +234,11 @@ impl RunDriver<'_> {
             }
             ended.run_until_cancelled(changes.changed()).await;
         }
+    }
+
+    async fn supply(&self, card: &CardRecord, session_id: Option<SessionId>) -> Result<(), Error> {
+        let env = self.board.environment(card).await?;
+        self.call(Supply { env, session_id }).await.map(drop)
     }
 
     async fn stop(&self, session_id: SessionId) -> Result<(), Error> {
