@@ -163,3 +163,53 @@ fn a_swarm_runs_workers_then_a_verifier_then_a_synthesizer_and_is_made_once() {
     assert_eq!(root["total_tokens"]["output"], 4 * Reply::OUTPUT_TOKENS);
     assert_eq!((swarm("critic").exits(0).json(), count(&team)), (made, 5));
 }
+
+#[test]
+fn parts_take_the_terms_of_their_card_and_landing_it_lands_their_work() {
+    let team = Team::in_repository(planning(json!({"tasks": [
+        {"title": "write a", "body": "$ echo a > a.txt", "assignee": null},
+        {"title": "write b", "body": "$ echo b > b.txt", "assignee": "critic"},
+    ]})));
+    let terms = json!({
+        "workspace_kind": "worktree", "check": "test -f shared.txt", "model": "cheap", "branch_name": "fast",
+    });
+    let id = idea(&team, terms);
+    team.call("comment", json!({"task_id": id, "body": "keep the flags"}));
+    team.write(team.home.join("notes.txt"), "notes");
+    team.call("attach", json!({"task_id": id, "path": team.home.join("notes.txt")}));
+    let parts = team.json(&["kanban", "decompose", &id])["child_ids"].take();
+    team.settled(&id, "done");
+
+    let (planner, worker) = (team.model.last(ROUGH), team.model.last("write a"));
+    assert_contains(&planner.system, "`test -f shared.txt` must pass");
+    assert_contains(&planner.system, "keep the flags");
+    assert_contains(&worker.system, "keep the flags");
+    assert_contains(&worker.system, "notes.txt");
+    let [own, other] = [0, 1].map(|index| team.show(parts[index].text()));
+    assert_eq!((&own["task"]["model"], &other["task"]["model"]), (&json!("cheap"), &Value::Null));
+    assert_eq!(other["runs"][0]["check"]["command"], "test -f shared.txt");
+
+    assert_eq!(team.land(&[&id], None).column("status"), ["landed", "landed", "nothing"]);
+    assert_eq!(team.git(&["ls-tree", "--name-only", "fast"]), "a.txt\nb.txt\nshared.txt\n");
+}
+
+#[test]
+fn the_work_of_a_swarm_lands_only_once_it_is_verified() {
+    let team = Team::in_repository(|request| match (title(request), request.step()) {
+        ("fix: see http://127.0.0.1/a", 0) => Reply::shell("echo a > a.txt"),
+        ("Verify swarm outputs", 0) => Reply::call("kanban_block", json!({"reason": "wrong"})),
+        _ => Reply::text("fine"),
+    });
+    team.call("set_board", json!({"slug": "default", "auto_land": true}));
+    let worker = ["--worker", "coder:fix: see http://127.0.0.1/a", "--workspace", "worktree"];
+    let rest = ["--verifier", "critic", "--synthesizer", "coder"];
+    let made = team.json(&[&["kanban", "swarm", "mend"][..], &worker, &rest].concat());
+    team.settled(made["verifier_id"].text(), "blocked");
+    let early = team.land(&[made["root_id"].text()], None);
+    assert_contains(early[0]["error"].text(), "not done");
+    assert_eq!(team.git(&["status", "--porcelain"]), "");
+
+    team.act("unblock", made["verifier_id"].text());
+    team.event(made["worker_ids"][0].text(), "landed");
+    assert_eq!(team.read("a.txt"), "a\n");
+}

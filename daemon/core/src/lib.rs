@@ -1,6 +1,6 @@
 //! A session's state machine, with the records that it stores and the steps and results that drive
-//! it, and the rules of the board. It does no I/O,
-//! and must not know of tokio, SQL, HTTP or the files of a profile.
+//! it, and the rules of the board. It does no I/O, and must not know of tokio, SQL, HTTP or the files
+//! of a profile.
 
 pub mod actor;
 pub mod batch;

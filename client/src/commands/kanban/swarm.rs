@@ -67,12 +67,22 @@ struct Worker {
     skills: Vec<String>,
 }
 
+/// A colon belongs to the title, unless names follow it at once, as in `fix it:tdd,review`.
 fn worker(text: &str) -> Result<Worker> {
-    let mut parts = text.splitn(3, ':').map(str::trim);
-    let [profile, title, skills] = [(); 3].map(|()| parts.next().unwrap_or_default());
+    let (profile, rest) = text.split_once(':').unwrap_or_default();
+    let is_name = |name: &str| {
+        name.starts_with(char::is_alphabetic)
+            && name.chars().all(|it| it.is_alphanumeric() || "-_./".contains(it))
+    };
+    let with_skills = rest.rsplit_once(':').filter(|(title, skills)| {
+        !title.ends_with(':')
+            && !skills.starts_with(' ')
+            && skills.split_terminator(',').map(str::trim).all(is_name)
+    });
+    let (title, skills) = with_skills.unwrap_or((rest, ""));
+    let (profile, title) = (profile.trim(), title.trim());
     ensure!(!profile.is_empty() && !title.is_empty(), "expected PROFILE:TITLE[:SKILL,SKILL]");
-    let skills = skills.split(',').map(str::trim).filter(|skill| !skill.is_empty());
-    let skills = skills.map(str::to_owned).collect();
+    let skills = skills.split_terminator(',').map(|skill| skill.trim().to_owned()).collect();
     Ok(Worker { profile: profile.into(), title: title.into(), skills })
 }
 

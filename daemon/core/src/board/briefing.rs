@@ -32,6 +32,13 @@ impl CardRecord {
         format!("{}\n\n{body}", self.view.title).trim_end().to_owned()
     }
 
+    /// What a model that plans the card is told besides its goal.
+    pub fn planning_briefing(&self, split: bool) -> Option<String> {
+        let check = self.check_of_parts().filter(|_| split);
+        let check = check.map(|check| format!("`{check}` must pass at the end of every task."));
+        Some(join([check, comments(self.comments.iter())])).filter(|text| !text.is_empty())
+    }
+
     /// The comments that a run which begins now is told, from this index on.
     fn comments_from(&self, start: usize) -> &[CommentRecord] {
         let end = self.open_run().map_or(self.comments.len(), |(_, open)| open.told);

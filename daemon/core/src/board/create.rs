@@ -142,7 +142,7 @@ impl Kanban {
         if task.branch_name.is_some() && by.card().is_some() {
             by.check_is_person("choose a card's branch")?;
         }
-        let proven_like = self.proven_like(by, task)?;
+        let check_source = self.check_source(by, task)?;
         let mut parents = Vec::new();
         for parent in task.parents.iter().flatten() {
             let parent = self.find(Some(&origin.board), parent)?;
@@ -172,7 +172,7 @@ impl Kanban {
             workspace_path: task.workspace_path.clone(),
             branch_name: filled(&task.branch_name).or_else(|| {
                 let in_worktree = task.workspace_kind == Some(WorkspaceKind::Worktree);
-                proven_like.filter(|_| in_worktree)?.view.branch_name.clone()
+                check_source.filter(|_| in_worktree)?.view.branch_name.clone()
             }),
             project_id: filled(&task.project_id),
             created_by: Some(by.name(&task.created_by)),
@@ -183,7 +183,7 @@ impl Kanban {
             board: origin.board.clone(),
             parents,
             reviewer,
-            check: filled(&task.check).or_else(|| proven_like?.view.check.clone()),
+            check: filled(&task.check).or_else(|| check_source?.view.check.clone()),
             budget: task.budget.and_then(|budget| budget.in_force().if_any()),
             agent: filled(&task.agent),
             model: filled(&task.model),
@@ -196,7 +196,7 @@ impl Kanban {
         Ok(CardRecord {
             view,
             idempotency_key: filled(&task.idempotency_key),
-            setup: filled(&task.setup).or_else(|| proven_like?.setup.clone()),
+            setup: filled(&task.setup).or_else(|| check_source?.setup.clone()),
             toolsets: task.toolsets.clone().filter(|toolsets| !toolsets.is_empty()),
             max_iterations: task.max_iterations,
             environment: origin.environment.clone(),
@@ -206,7 +206,7 @@ impl Kanban {
 
     /// The worker's own card, if the new one can change a project and so takes its check, setup
     /// and branch.
-    fn proven_like(&self, by: &Principal, task: &NewCard) -> Result<Option<&CardRecord>, Error> {
+    fn check_source(&self, by: &Principal, task: &NewCard) -> Result<Option<&CardRecord>, Error> {
         let in_project = task.workspace_kind.unwrap_or_default() != WorkspaceKind::Scratch;
         let Some(own) = by.card().filter(|_| in_project).map(|id| &self[id]) else {
             return Ok(None);

@@ -13,21 +13,7 @@ impl Kanban {
         let describe = |card: &CardRecord| {
             let mut diagnostics = self.diagnose(card);
             diagnostics.retain(|it| it.severity >= query.severity.unwrap_or_default());
-            if diagnostics.is_empty() {
-                return None;
-            }
-            let work = card.runs_of(RunRole::Work).next_back().cloned();
-            let review = card.runs_of(RunRole::Review).next_back().cloned();
-            Some(CardDiagnostics {
-                task_id: card.view.id.clone(),
-                title: card.view.title.clone(),
-                status: card.view.status,
-                assignee: card.view.assignee.clone(),
-                diagnostics,
-                task: card.view.clone(),
-                review: review.filter(|it| work.as_ref().is_none_or(|work| work.id < it.id)),
-                work,
-            })
+            (!diagnostics.is_empty()).then(|| with_last_runs(card, diagnostics))
         };
         Ok(self.within(&scope).into_iter().filter_map(describe).collect())
     }
@@ -123,6 +109,22 @@ impl Kanban {
             false => ("the daemon was stopped", Hint::new("daemon start", "sets it going")),
         };
         Some(warning(DiagnosticKind::Held, "is held", detail, [action]))
+    }
+}
+
+/// A card with its last work, and the review of that.
+pub(super) fn with_last_runs(card: &CardRecord, diagnostics: Vec<Diagnostic>) -> CardDiagnostics {
+    let work = card.runs_of(RunRole::Work).next_back().cloned();
+    let review = card.runs_of(RunRole::Review).next_back().cloned();
+    CardDiagnostics {
+        task_id: card.view.id.clone(),
+        title: card.view.title.clone(),
+        status: card.view.status,
+        assignee: card.view.assignee.clone(),
+        diagnostics,
+        task: card.view.clone(),
+        review: review.filter(|it| work.as_ref().is_none_or(|work| work.id < it.id)),
+        work,
     }
 }
 

@@ -14,7 +14,7 @@ use super::{Author, CardRecord, Kanban, OpenRun, Placement, RunRecord};
 
 /// Work that the board has committed to, and that needs a daemon.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Job {
+pub enum PendingWork {
     Run(CardId, RunId),
     /// Landing the cards in the queue, one at a time.
     Land,
@@ -153,8 +153,8 @@ impl Kanban {
         &mut self.edit(id).runs.push_mut(RunRecord { view, open: None }).view
     }
 
-    pub fn jobs(&self) -> Vec<Job> {
-        let mut jobs = Vec::new();
+    pub fn pending_work(&self) -> Vec<PendingWork> {
+        let mut all = Vec::new();
         for (id, card) in &self.cards {
             match card.open_run() {
                 // A run that has not begun is work that a stop has held up.
@@ -162,16 +162,16 @@ impl Kanban {
                     if self.is_held(card)
                         && run.subagent_id.is_none()
                         && open.stopping.is_none() => {}
-                Some((run, _)) => jobs.push(Job::Run(id.clone(), run.id)),
+                Some((run, _)) => all.push(PendingWork::Run(id.clone(), run.id)),
                 None if card.to_discard.is_empty() => {}
-                None => jobs.push(Job::Discard(id.clone())),
+                None => all.push(PendingWork::Discard(id.clone())),
             }
-            jobs.extend(card.landing_request.as_ref().map(|_| Job::Land));
+            all.extend(card.landing_request.as_ref().map(|_| PendingWork::Land));
             if card.planning.is_some() && !self.stopped.contains(id) {
-                jobs.push(Job::Plan(id.clone()));
+                all.push(PendingWork::Plan(id.clone()));
             }
         }
-        jobs
+        all
     }
 
     /// Records the session of the open run before its subagent starts, so that the subagent's first

@@ -123,7 +123,7 @@ impl Kanban {
         };
         let view = &self[id].view;
         let is_overdue = |limit: u64| entry.duration_seconds + 0.5 >= limit as f64;
-        match (role, entry.status, open.wish) {
+        match (role, entry.status, open.requested) {
             (_, Status::Interrupted, _) => RunOutcome::Blocked,
             (RunRole::Review, _, Some(verdict)) => verdict,
             (RunRole::Review, Status::Completed, None) => RunOutcome::NoVerdict,

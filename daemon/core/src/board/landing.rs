@@ -16,12 +16,12 @@ impl Kanban {
             return Err(Error::invalid(format!("name from 1 to {MAX_CARDS} cards")));
         }
         let (mut queued, branch) = (Vec::new(), filled(&params.branch));
-        for id in &params.task_ids {
-            let id = &self.find(params.board.as_deref(), id)?;
+        let find = |id| self.find(params.board.as_deref(), id).map(|id| self.last_of_swarm(id));
+        let ids = params.task_ids.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+        for id in &ids {
             self.queue_with_parents(id, &branch, &mut queued);
         }
-        for id in &params.task_ids {
-            let id = &self.find(None, id)?;
+        for id in &ids {
             if self[id].waits_for_person_to_review() {
                 self.add_entry(id, RunRole::Review, RunOutcome::Completed);
                 self.mark_done(id);
@@ -45,11 +45,16 @@ impl Kanban {
         }
     }
 
-    /// The cards whose work this one's was built on, and which have not landed.
+    /// The cards whose work this one's was built on, and which have not landed. A card that found
+    /// nothing to add stands for their work all the same.
     fn unlanded_ancestors(&self, id: &CardId) -> impl Iterator<Item = &CardRecord> {
         let own = &self[id].view;
+        let is_finished = self[id].lets_children_start() || self[id].waits_for_person_to_review();
+        let has_landed = own.landing.as_ref().is_some_and(|it| !it.status.is_failure());
+        let needs_them = own.unlanded
+            || (own.workspace_kind == WorkspaceKind::Worktree && is_finished && !has_landed);
         let is_open = move |card: &&CardRecord| {
-            own.unlanded && card.view.unlanded && card.view.workspace_path == own.workspace_path
+            needs_them && card.view.unlanded && card.view.workspace_path == own.workspace_path
         };
         self.ancestors(id).into_iter().filter(is_open)
     }
@@ -113,7 +118,10 @@ impl Kanban {
         card.landing_request = None;
         card.landing_answer = Some(Box::new(landing.clone()));
         match landing.status {
-            LandingStatus::Nothing if !card.view.unlanded => return,
+            LandingStatus::Nothing if !card.view.unlanded => {
+                card.view.landing.take_if(|earlier| earlier.status.is_failure());
+                return;
+            }
             LandingStatus::Nothing | LandingStatus::Landed => card.view.unlanded = false,
             // Its worktree is of older files, in which nobody could mend this.
             LandingStatus::Conflict | LandingStatus::CheckFailed => card.author = None,
@@ -135,7 +143,6 @@ impl Kanban {
     /// Does what had to wait for a card's run to end.
     pub(super) fn follow_up(&mut self, id: &CardId) {
         let (card, board) = (&self[id], self.board(&self[id].view.board));
-        let has_work = card.view.unlanded && card.view.status == CardStatus::Done;
         if card.open_run().is_some() {
             return;
         }
@@ -144,9 +151,17 @@ impl Kanban {
             card.to_discard.append(&mut card.former_holders);
             card.to_discard.extend(card.holder.take());
             card.view.unlanded = false;
-        } else if has_work && board.auto_land {
+        } else if board.auto_land && self.is_ready_to_land(card) {
             self.queue_with_parents(id, &board.land_branch, &mut Vec::new());
         }
+    }
+
+    /// The work of a group lands with its last card, which has judged it as a whole.
+    fn is_ready_to_land(&self, card: &CardRecord) -> bool {
+        let of_group = |earlier: &CardRecord| earlier.is_in_group_with(card);
+        card.view.status == CardStatus::Done
+            && (card.view.unlanded || self.unlanded_ancestors(&card.view.id).any(of_group))
+            && !self.awaits_its_group(card)
     }
 
     pub(super) fn archive(&mut self, id: &CardId, action: CardAction) {

@@ -35,7 +35,7 @@ use serde_json::Value;
 
 pub use self::briefing::steer_text;
 pub use self::create::CardOrigin;
-pub use self::dispatch::Job;
+pub use self::dispatch::PendingWork;
 pub use self::endings::RunReport;
 pub use self::followers::is_ending;
 pub use self::import::is_plain_id;

@@ -46,7 +46,7 @@ impl Kanban {
             return Err(Error::invalid("say in `reason` what must change"));
         }
         if self.own_run(by, id).is_some() && action != CardAction::Block {
-            return self.record_wish(by, id, params);
+            return self.record_request(by, id, params);
         }
         self.check_agent_may_move(by, id, action)?;
         self.check_movable(id, action)?;
@@ -99,7 +99,7 @@ impl Kanban {
         action: CardAction,
     ) -> Result<(), Error> {
         let card = &self[id];
-        let is_proven = card.view.check.is_some() || card.view.reviewer.is_some();
+        let needs_verdict = card.view.check.is_some() || card.view.reviewer.is_some();
         match action {
             _ if by.agent().is_none() => Ok(()),
             _ if by.card() == Some(id) && self.own_run(by, id).is_none() => {
@@ -107,7 +107,7 @@ impl Kanban {
             }
             CardAction::Block => Ok(()),
             CardAction::Unblock if by.card().is_none() => Ok(()),
-            CardAction::Complete if is_proven || card.open_run().is_some() => Err(forbidden(
+            CardAction::Complete if needs_verdict || card.open_run().is_some() => Err(forbidden(
                 format!("{id} has a run, a check or a reviewer, so you cannot complete it"),
             )),
             CardAction::Complete => Ok(()),
@@ -144,9 +144,9 @@ impl Kanban {
     }
 
     /// An agent's closing call moves nothing yet, so that the check and the run's end still count.
-    fn record_wish(&mut self, by: &Principal, id: &CardId, to: &MoveCards) -> Result<(), Error> {
+    fn record_request(&mut self, by: &Principal, id: &CardId, to: &MoveCards) -> Result<(), Error> {
         let Some((run, open)) = self[id].open_run() else { return Ok(()) };
-        let wish = match (run.role, to.action) {
+        let requested = match (run.role, to.action) {
             _ if open.stopping.is_some() => {
                 return Err(wrong_state(format!("your run of {id} is being stopped")));
             }
@@ -157,18 +157,19 @@ impl Kanban {
                 return Err(forbidden(format!("a run of {role} cannot {action} its card")));
             }
         };
-        if wish == RunOutcome::ReviewRequested && self[id].view.reviewer.is_none() {
+        if requested == RunOutcome::ReviewRequested && self[id].view.reviewer.is_none() {
             let reviewer = filled(&to.reviewer).unwrap_or_else(|| PERSON.into());
             self.check_reviewer(by, &reviewer)?;
             self.edit(id).view.reviewer = Some(reviewer);
         }
         let summary = filled(&to.reason).or(filled(&to.summary)).or(filled(&to.result));
-        if let Some(summary) = summary.as_ref().filter(|_| wish == RunOutcome::ReviewRequested) {
+        if let Some(summary) = summary.as_ref().filter(|_| requested == RunOutcome::ReviewRequested)
+        {
             self.add_comment(by, id, format!("REVIEW REQUESTED: {summary}"), &None);
         }
         if let Some((run, open)) = self.edit(id).open_run_mut() {
             (run.summary, run.metadata) = (summary, to.metadata.clone());
-            (open.wish, open.result) = (Some(wish), filled(&to.result));
+            (open.requested, open.result) = (Some(requested), filled(&to.result));
         }
         Ok(())
     }

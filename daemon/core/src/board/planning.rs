@@ -3,13 +3,13 @@
 use hermes_proto::budget::Budget;
 use hermes_proto::error::Error;
 use hermes_proto::ids::{CardId, SessionId};
-use hermes_proto::kanban::{CardEventKind, CardSubscription, NewCard};
+use hermes_proto::kanban::{CardEventKind, CardSubscription, NewCard, WorkspaceKind};
 use hermes_proto::methods::{CreateCards, EditCard, PlanCard, Planned};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::budgets::Share;
-use super::{Kanban, Principal, filled, wrong_state};
+use super::{CardRecord, Kanban, Principal, filled, wrong_state};
 
 const AFTER_PARTS: &str = "This card was split into the cards that it comes after. Check that their \
 results together do what it asks, and do only what is left.";
@@ -37,6 +37,13 @@ pub struct PlannedWork {
     body: String,
     assignee: Option<String>,
     after: Option<Vec<usize>>,
+}
+
+impl CardRecord {
+    /// In a scratch folder, a part does not have the files that the check is about.
+    pub(super) fn check_of_parts(&self) -> Option<String> {
+        self.view.check.clone().filter(|_| self.view.workspace_kind != WorkspaceKind::Scratch)
+    }
 }
 
 impl Kanban {
@@ -136,30 +143,49 @@ impl Kanban {
         plan: Vec<PlannedWork>,
     ) -> Result<Planned, Error> {
         let (original, usual) = (self[id].clone(), self.usual_assignee(id, by));
-        let part = |work: PlannedWork| NewCard {
-            title: work.title,
-            body: Some(work.body),
-            assignee: filled(&work.assignee).or_else(|| Some(usual.clone())),
-            parents: Some(original.view.parents.clone()),
-            after: work.after,
-            priority: Some(original.view.priority),
-            created_by: Some(by.author.clone()),
-            max_runtime_seconds: original.view.max_runtime_seconds,
-            max_iterations: original.max_iterations,
-            setup: original.setup.clone(),
-            toolsets: original.toolsets.clone(),
-            ..NewCard::default()
+        let part = |work: PlannedWork| {
+            let assignee = filled(&work.assignee).unwrap_or_else(|| usual.clone());
+            // Another profile may lack the card's model, agent and skills.
+            let same_profile = (assignee == usual).then_some(&original.view);
+            NewCard {
+                title: work.title,
+                body: Some(work.body),
+                assignee: Some(assignee),
+                parents: Some(original.view.parents.clone()),
+                after: work.after,
+                priority: Some(original.view.priority),
+                created_by: Some(by.author.clone()),
+                check: original.check_of_parts(),
+                branch_name: original.view.branch_name.clone(),
+                model: same_profile.and_then(|card| card.model.clone()),
+                provider: same_profile.and_then(|card| card.provider.clone()),
+                agent: same_profile.and_then(|card| card.agent.clone()),
+                skills: same_profile.map(|card| card.skills.clone()),
+                max_retries: original.view.max_retries,
+                max_runtime_seconds: original.view.max_runtime_seconds,
+                max_iterations: original.max_iterations,
+                setup: original.setup.clone(),
+                toolsets: original.toolsets.clone(),
+                ..NewCard::default()
+            }
         };
         let (tasks, decomposes) = (plan.into_iter().map(part).collect(), Some(id.clone()));
         let mut params = CreateCards { tasks, decomposes, ..CreateCards::default() };
         let origin = self.origin(&Principal::Person, &params)?;
         params.tasks.iter_mut().try_for_each(|task| origin.place(&Principal::Person, task))?;
         let parts = self.create(&Principal::Person, &origin, &params)?;
+        let files = original.attachments.iter().map(|it| format!("\n{}", it.stored_path.display()));
+        let files = String::from_iter(files);
         for part in &parts {
             let own = |chat| CardSubscription { task_id: part.clone(), ..chat };
             let card = self.edit(part);
             card.chats = original.chats.iter().cloned().map(own).collect();
             card.view.held = original.view.held;
+            card.comments.clone_from(&original.comments);
+            if !files.is_empty() {
+                let text = format!("Attached to {id}, which this card is a part of:{files}");
+                self.add_comment(&Principal::Person, part, text, &Some(by.author.clone()));
+            }
         }
         self.edit(id).view.assignee.get_or_insert(usual);
         self.add_comment(&Principal::Person, id, AFTER_PARTS.into(), &Some(by.author.clone()));

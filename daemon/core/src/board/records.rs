@@ -142,7 +142,8 @@ pub struct OpenRun {
     /// How many of the card's comments there were when it began. The rest reach it as steers.
     pub told: usize,
     /// What its agent has asked for with a tool. It holds when the run ends well.
-    pub wish: Option<RunOutcome>,
+    #[serde(alias = "wish")]
+    pub requested: Option<RunOutcome>,
     pub result: Option<String>,
     /// The version of the files that a review is about.
     pub reviews: Option<String>,

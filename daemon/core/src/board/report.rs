@@ -5,6 +5,7 @@ use hermes_proto::kanban::*;
 use hermes_proto::methods::{BoardReport, CardDiagnostics, CardGroup, CardReport};
 use hermes_proto::text::ends;
 
+use super::diagnostics::with_last_runs;
 use super::{CardRecord, Kanban};
 
 /// With the next two, this keeps a report within what one message can hold.
@@ -45,28 +46,18 @@ impl Kanban {
     /// A card with its last work and the review of that, without its long texts.
     pub(super) fn outline(&self, card: &CardRecord) -> CardDiagnostics {
         let cut = |text: &mut String| *text = ends(text, TEXT_BYTES, "shortened");
-        let last = |role| {
-            let mut run = CardRun { metadata: None, ..card.runs_of(role).next_back()?.clone() };
+        let mut outline = with_last_runs(card, self.diagnose(card));
+        for run in outline.work.iter_mut().chain(&mut outline.review) {
+            run.metadata = None;
             run.summary.iter_mut().chain(&mut run.error).for_each(cut);
             run.check.iter_mut().for_each(|check| cut(&mut check.output));
-            Some(run)
-        };
-        let (work, review) = (last(RunRole::Work), last(RunRole::Review));
-        let mut task = Card { body: None, result: None, ..card.view.clone() };
+        }
+        let task = &mut outline.task;
+        (task.body, task.result) = (None, None);
         task.reason.iter_mut().for_each(cut);
         task.landing.iter_mut().for_each(|landing| landing.files.truncate(MAX_FILES));
-        let mut diagnostics = self.diagnose(card);
-        diagnostics.iter_mut().for_each(|diagnostic| cut(&mut diagnostic.detail));
-        CardDiagnostics {
-            task_id: task.id.clone(),
-            title: task.title.clone(),
-            status: task.status,
-            assignee: task.assignee.clone(),
-            diagnostics,
-            task,
-            review: review.filter(|it| work.as_ref().is_none_or(|work| work.id < it.id)),
-            work,
-        }
+        outline.diagnostics.iter_mut().for_each(|diagnostic| cut(&mut diagnostic.detail));
+        outline
     }
 }
 

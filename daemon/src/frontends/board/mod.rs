@@ -1,7 +1,7 @@
 //! The board's dispatcher: a frontend that turns open runs into subagents of their profiles'
 //! daemons, and their endings into moves of cards. It sleeps until the board changes.
 //!
-//! Every step of a job can be repeated without effect, so recovery is the normal start.
+//! Every step can be repeated without effect, so recovery is the normal start.
 
 mod landing;
 mod planning;
@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use hermes_core::board::Job;
+use hermes_core::board::PendingWork;
 use hermes_proto::error::Error;
 use tokio::task::JoinSet;
 
@@ -39,9 +39,10 @@ async fn dispatch(api: &Api) -> Result<(), Error> {
         board.change(|_| Ok(())).await.unwrap_or_else(|error| tracing::warn!("{error}"));
     }
     loop {
-        for job in board.read(|board| board.jobs()).await? {
-            if !running.values().any(|other| *other == job) {
-                running.insert(tasks.spawn(work(api.clone(), job.clone()).boxed()).id(), job);
+        for pending in board.read(|board| board.pending_work()).await? {
+            if !running.values().any(|other| *other == pending) {
+                running
+                    .insert(tasks.spawn(work(api.clone(), pending.clone()).boxed()).id(), pending);
             }
         }
         tokio::select! {
@@ -56,16 +57,16 @@ async fn dispatch(api: &Api) -> Result<(), Error> {
     }
 }
 
-/// A job that fails is still on the board, and so is taken up again.
-async fn work(api: Api, job: Job) {
-    let result = match &job {
-        Job::Run(card, run) => run::drive(&api, card, *run).await,
-        Job::Land => landing::land_next(api.board()).await,
-        Job::Plan(card) => planning::plan(api.board(), card).await,
-        Job::Discard(card) => landing::discard(api.board(), card).await,
+/// Work that fails is still on the board, and so is taken up again.
+async fn work(api: Api, pending: PendingWork) {
+    let result = match &pending {
+        PendingWork::Run(card, run) => run::drive(&api, card, *run).await,
+        PendingWork::Land => landing::land_next(api.board()).await,
+        PendingWork::Plan(card) => planning::plan(api.board(), card).await,
+        PendingWork::Discard(card) => landing::discard(api.board(), card).await,
     };
     if let Err(error) = result {
-        tracing::warn!("the board's {job:?} will be tried again: {error}");
+        tracing::warn!("the board's {pending:?} will be tried again: {error}");
         tokio::time::sleep(RETRY_AFTER).await;
     }
 }

@@ -147,6 +147,7 @@ impl Planner<'_> {
         }
         Ok(Task {
             goal: format!("{request}\n\nThe card:\n{}", self.planning.goal),
+            context: self.card.planning_briefing(self.planning.split),
             // This toolset holds no tool, and an empty list would stand for the usual ones.
             toolsets: Some(vec![NO_MCP.into()]),
             read_only: Some(true),
