@@ -15,6 +15,7 @@ use crate::view::text::{self, DIM, Line};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
+/// A request for the running processes that is under way.
 pub type ProcessFetch = LocalBoxFuture<'static, Option<Vec<RunningProcess>>>;
 
 /// Lists them after a pause, so that a burst of commands costs one call.

@@ -26,6 +26,7 @@ impl LoginKey {
     }
 }
 
+/// One sign-in to a provider or an MCP server, as `logins.json` stores it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Login {
     #[serde(flatten)]

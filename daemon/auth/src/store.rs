@@ -16,6 +16,7 @@ use crate::login::{Login, LoginKey};
 
 const MASKED_TOKENS: usize = 128;
 
+/// A profile's `logins.json`.
 pub struct Store {
     home: Home,
     path: PathBuf,

@@ -27,6 +27,7 @@ const BELOW: &str = "(?1 IS NULL OR id IN (
 const WHOLE_EVENT: &str = "iif(message_id IS NULL, event, json_set(event, '$.result',
     json(coalesce((SELECT message -> 'text' FROM messages WHERE id = message_id), '\"\"'))))";
 
+/// The kind of id that a prefix is looked up among.
 #[derive(Clone, Copy)]
 pub enum IdSpace {
     Sessions,

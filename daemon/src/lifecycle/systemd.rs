@@ -26,6 +26,7 @@ const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 /// For what follows a wait: ending commands and closing the journal, or recovering.
 const MARGIN: Duration = Duration::from_secs(60);
 
+/// The socket and the secrets that systemd passes to a new daemon.
 #[derive(Default)]
 pub struct Inheritance {
     pub listener: Option<UnixListener>,

@@ -33,7 +33,7 @@ const OTHER_VARIABLES: [&str; 7] = [
     "SUDO_PASSWORD",
 ];
 
-/// One thing that will not work.
+/// A feature of the Python program that the home uses, and that will not work here.
 #[derive(Serialize)]
 pub struct Unsupported {
     kind: UnsupportedKind,

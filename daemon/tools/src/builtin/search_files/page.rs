@@ -21,6 +21,7 @@ const EXCERPT_BYTES: usize = 400;
 /// The room in a result for the fields around the matches.
 const ENVELOPE_BYTES: usize = 800;
 
+/// What a search lists: matching lines, their files, or a count for each file.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum OutputMode {
     #[default]

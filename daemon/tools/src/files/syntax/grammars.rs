@@ -12,6 +12,7 @@ use super::{SyntaxError, gaps, python};
 const TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_ERRORS: usize = 100;
 
+/// A language whose syntax can be checked.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grammar {
     Bash,
