@@ -164,8 +164,8 @@ impl Runner {
         )
         .await;
         let summary = match summary {
-            // The request itself will find the account empty, and pause with its history whole.
-            Ok(summary) if summary.out_of_credit && cause == CompactionCause::Filling => {
+            // The request itself will be refused too, and pause with its history whole.
+            Ok(summary) if summary.is_account_blocked && cause == CompactionCause::Filling => {
                 return Ok(None);
             }
             Ok(summary) => summary,

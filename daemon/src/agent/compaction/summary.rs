@@ -30,7 +30,8 @@ pub struct Summary {
     pub text: Option<String>,
     pub tokens: Tokens,
     pub error: Option<String>,
-    pub out_of_credit: bool,
+    /// The account is out of credit, or its login has expired.
+    pub is_account_blocked: bool,
 }
 
 /// Sends at most `input` bytes and keeps at most `output`. If the model fails, the steps are listed.
@@ -52,7 +53,7 @@ pub async fn write(
     let request = [Message::User(UserMessage::new(UserKind::Prompt, transcript(older, input)))];
     let mut backoff = Backoff::new(&context.settings, true);
     let input = ContextUsage::default().high_estimate(&epoch, &request);
-    let (mut attempts, mut out_of_credit) = (0, false);
+    let (mut attempts, mut is_account_blocked) = (0, false);
     let (body, tokens, error) = loop {
         attempts += 1;
         let request =
@@ -73,7 +74,7 @@ pub async fn write(
         match backoff.next(&failure).filter(|_| attempts < ATTEMPTS) {
             Some(wait) => tokio::time::sleep(wait).await,
             None => {
-                out_of_credit = matches!(
+                is_account_blocked = matches!(
                     backoff.stall(&failure),
                     Some((PauseCause::OutOfCredit | PauseCause::Login, _))
                 );
@@ -84,7 +85,7 @@ pub async fn write(
     };
     let text =
         Some(format!("{NOTICE_TAG} {HEADING}\n\n{}", ends(body.trim(), output, "shortened")));
-    Ok(Summary { text, tokens, error, out_of_credit })
+    Ok(Summary { text, tokens, error, is_account_blocked })
 }
 
 fn transcript(messages: &[Message], bytes: usize) -> String {
