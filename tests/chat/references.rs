@@ -130,3 +130,22 @@ fn diffs_are_attached_without_the_files_that_hold_secrets() {
     assert!(staged.contains("+staged-text") && !staged.contains("loose-text"), "{staged}");
     assert_contains(&ask(&hermes, "@git:1").0, "    first");
 }
+
+#[test]
+fn a_file_that_is_too_large_for_the_window_that_the_server_lists_is_refused() {
+    use axum::routing::{get, post};
+    let list = json!({"data": [{"id": "small", "max_model_len": 20_000}]});
+    let reply = json!({"choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}]});
+    let router = axum::Router::new()
+        .route("/v1/models", get(async move || axum::Json(list)))
+        .route("/v1/chat/completions", post(async move || axum::Json(reply)));
+    let hermes = Hermes::unconfigured(echo);
+    let config = format!("model: {{default: small, base_url: '{}'}}", crate::setup::serve(router));
+    hermes.write(hermes.home.join("config.yaml"), config);
+    hermes.start_daemon();
+    hermes.rpc().call("model.list", json!({}));
+    hermes.write("short.txt", "a line\n");
+    hermes.write("long.txt", "a line\n".repeat(8000));
+    let references = hermes.json(&["-z", "@short.txt @long.txt"])["references"].take();
+    assert_eq!(references.column("kind"), ["text", "refused"]);
+}

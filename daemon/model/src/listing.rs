@@ -13,7 +13,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::probe::{entries, model_name};
-use super::{Endpoint, Price, json};
+use super::{Endpoint, Models, Price, json};
 
 const FRESH_SECONDS: f64 = 86_400.0;
 /// How soon a server that gave no list, or one without the model, is asked again.
@@ -114,6 +114,14 @@ impl Listings {
     fn file(&self, endpoint: &Endpoint) -> PathBuf {
         let name = format!("{:.16x}.json", Sha256::digest(endpoint.server()));
         self.folder.join(name)
+    }
+}
+
+impl Models {
+    /// Gives the endpoint the context window that its server has listed, unless one is configured.
+    pub fn with_listed_window(&self, endpoint: Endpoint) -> Endpoint {
+        let listed = || self.listings.facts(&endpoint).window;
+        Endpoint { context_length: endpoint.context_length.or_else(listed), ..endpoint }
     }
 }
 

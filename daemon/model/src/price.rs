@@ -108,10 +108,4 @@ impl Models {
             self.refresher.start_if_due(settings);
         }
     }
-
-    /// Gives the endpoint the context window that its server has listed, unless one is configured.
-    pub fn with_listed_window(&self, endpoint: Endpoint) -> Endpoint {
-        let listed = || self.listings.facts(&endpoint).window;
-        Endpoint { context_length: endpoint.context_length.or_else(listed), ..endpoint }
-    }
 }

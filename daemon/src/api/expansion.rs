@@ -51,7 +51,7 @@ impl Caller {
         let (folder, reads_files) = (work.folder.clone(), rights.contains("read_file"));
         let endpoint =
             Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
-        let window = self.services().models.with_listed_window(endpoint).context_length();
+        let window = self.services().models.with_listed_window(endpoint.clone()).context_length();
         let arguments = arguments.unwrap_or_default();
         let (typed_name, typed_arguments) = (name.clone(), arguments.clone());
         let reading = tasks::spawn_blocking(move || {
@@ -92,7 +92,7 @@ impl Caller {
             }
         }
         let root = work.id.root();
-        let attached = self.expand_references(&work, &root, &expansion.references, window).await;
+        let attached = self.expand_references(&work, &root, &expansion.references, endpoint).await;
         for reference in attached.references {
             let cause = match reference.outcome {
                 ReferenceOutcome::Refused { error } => error,

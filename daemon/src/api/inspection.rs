@@ -67,8 +67,8 @@ impl Caller {
         let work = self.sessions().prepare(session, env, None).await?;
         let endpoint =
             Endpoint::for_child(work.settings(), &work.choice, None).map_err(Error::of_config)?;
-        let (root, window) = (session.root(), endpoint.context_length());
-        let patches = self.expand_references(&work, &root, "@staged @diff", window);
+        let root = session.root();
+        let patches = self.expand_references(&work, &root, "@staged @diff", endpoint);
         Ok(format!("{UNCOMMITTED}{}", patches.await.text))
     }
 }

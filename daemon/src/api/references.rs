@@ -61,7 +61,7 @@ impl Caller {
             let work = self.sessions().prepare(session, None, None).await?;
             let endpoint =
                 Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
-            attached = self.expand_references(&work, agent, words, endpoint.context_length()).await;
+            attached = self.expand_references(&work, agent, words, endpoint).await;
         }
         let message = UserMessage {
             images: attached.images,
@@ -71,14 +71,14 @@ impl Caller {
         Ok(PersonPrompt { message, references: attached.references, request_id })
     }
 
-    /// Reads what `words` refer to, in the agent's folder. `window` is the model's, in tokens.
+    /// Reads what `words` refer to, in the agent's folder. The model's window bounds its size.
     /// A reference that cannot be attached whole is left out, with its reason.
     pub(super) async fn expand_references(
         &self,
         work: &PreparedWork,
         agent: &AgentId,
         words: &str,
-        window: u64,
+        endpoint: Endpoint,
     ) -> Attachments {
         let (mut found, mut all) =
             (parse::references(words, MAX_REFERENCES + 1), Attachments::default());
@@ -86,6 +86,7 @@ impl Caller {
             return all;
         }
         let excess = found.split_off(found.len().min(MAX_REFERENCES));
+        let window = self.services().models.with_listed_window(endpoint).context_length();
         let limit = MAX_BYTES.min((window as usize).saturating_mul(BYTES_PER_TOKEN) / 2);
         let folder = self.sessions().folder_to_read(work, agent).await;
         let deadline = tokio::time::Instant::now() + TIMEOUT;

@@ -130,9 +130,7 @@ impl Caller {
             self.check_access("`references`", Access::Person)?;
             // A skill's instructions are not the person's words.
             let words = hermes_home::skills::without_instructions(&text);
-            attached = self
-                .expand_references(&work, &session_id.root(), words, endpoint.context_length())
-                .await;
+            attached = self.expand_references(&work, &session_id.root(), words, endpoint).await;
             images.append(&mut attached.images);
             Image::check_amount(&images).map_err(invalid)?;
         }
