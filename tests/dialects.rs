@@ -2,6 +2,7 @@
 
 mod fallback;
 mod images;
+mod ollama;
 
 use crate::support::*;
 

@@ -31,6 +31,11 @@ pub trait DialectReader: Send {
 
     /// The reasoning that a person can read. It is asked for before `provider_data`.
     fn reasoning(&self) -> String;
+
+    /// Whether each line of the response is an event of its own.
+    fn is_line_delimited(&self) -> bool {
+        false
+    }
 }
 
 /// Receives the reply's visible text as it streams in.
@@ -157,7 +162,8 @@ pub struct Assembler {
 
 impl Assembler {
     pub fn new(reader: Box<dyn DialectReader>, origin: String, input_estimate: u64) -> Self {
-        let (payloads, partial, shown) = Default::default();
+        let payloads = PayloadSplitter::new(reader.is_line_delimited());
+        let (partial, shown) = Default::default();
         Self { payloads, reader, partial, origin, shown, input_estimate, output_cap: None }
     }
 

@@ -60,6 +60,7 @@ impl Backoff {
             | FailureKind::OutOfCredit
             | FailureKind::ContextOverflow
             | FailureKind::Refused
+            | FailureKind::FromOllama
             | FailureKind::Final => return None,
         };
         // After a sleep the network takes a while to come back.

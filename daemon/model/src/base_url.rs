@@ -34,6 +34,11 @@ impl BaseUrl {
         url
     }
 
+    /// A route of the server's own API, which local servers have beside the compatible one.
+    pub fn beside_v1(&self, route: &str) -> Url {
+        self.with_path(self.path().trim_end_matches("/v1")).join(route)
+    }
+
     /// Whether this is the provider's own service, and not a compatible server.
     pub fn is_service_of(&self, provider: &Provider) -> bool {
         // This runs for every provider at every step, so a substring test comes before the slow

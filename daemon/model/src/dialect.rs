@@ -1,4 +1,4 @@
-//! The four wire formats. Each is a function that renders a request, and a reader of replies.
+//! The wire formats. Each is a function that renders a request, and a reader of replies.
 
 use anyhow::{Result, bail};
 use reqwest::Url;
@@ -14,7 +14,7 @@ use super::providers::{
     ANTHROPIC, AZURE, BEDROCK, GEMINI, KIMI, OPENAI, PROVIDERS, Provider, VERTEX,
 };
 use super::view::RequestView;
-use super::{chat, gemini, messages, responses};
+use super::{chat, gemini, messages, ollama, responses};
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
@@ -26,6 +26,8 @@ pub enum Dialect {
     Responses,
     Messages,
     Gemini,
+    /// This takes the place of `Chat` for a request to a server that turns out to be Ollama.
+    Ollama,
 }
 
 impl Dialect {
@@ -86,6 +88,7 @@ impl Dialect {
             Self::Responses => responses::render(view),
             Self::Messages => messages::render(view),
             Self::Gemini => gemini::render(view),
+            Self::Ollama => ollama::render(view),
         };
         view.endpoint.extra_body.iter().for_each(|(name, value)| body.overlay(name, value));
         let mut bytes = Vec::with_capacity(view.likely_size());
@@ -101,6 +104,7 @@ impl Dialect {
             Self::Responses => Box::<responses::ResponsesReader>::default(),
             Self::Messages => Box::<messages::MessagesReader>::default(),
             Self::Gemini => Box::<gemini::GeminiReader>::default(),
+            Self::Ollama => Box::<ollama::OllamaReader>::default(),
         }
     }
 }
@@ -110,6 +114,7 @@ impl Endpoint {
         match self.dialect {
             Dialect::Chat => self.api_url("chat/completions"),
             Dialect::Responses => self.api_url("responses"),
+            Dialect::Ollama => self.url.beside_v1("api/chat"),
             Dialect::Messages if self.is_vertex() => self.model_url(model, "streamRawPredict"),
             Dialect::Messages => self.api_url("messages"),
             Dialect::Gemini => {
@@ -182,7 +187,9 @@ impl Endpoint {
                     set("authorization", &bearer);
                 }
                 Dialect::Messages if is_azure => set("x-api-key", key),
-                Dialect::Chat | Dialect::Responses => set("authorization", &bearer),
+                Dialect::Chat | Dialect::Responses | Dialect::Ollama => {
+                    set("authorization", &bearer)
+                }
                 Dialect::Gemini => set("x-goog-api-key", key),
                 Dialect::Messages if self.url.is_service_of(&ANTHROPIC) => set("x-api-key", key),
                 // Compatible servers each read one of the two.

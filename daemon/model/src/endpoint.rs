@@ -25,8 +25,8 @@ const RAISED_OUTPUT: [u64; 2] = [32_768, 131_072];
 /// What is reserved for reasoning that no cap bounds, until a longer reply has been seen.
 const UNCAPPED_REASONING: u64 = 8192;
 /// The fields by which `extra_body` could lift a cap on the output.
-pub(super) const CAP_FIELDS: [&str; 4] =
-    ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens"];
+pub(super) const CAP_FIELDS: [&str; 5] =
+    ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "num_predict"];
 
 /// A model at a server, with the key, limits and options that requests to it use.
 #[derive(Clone, Debug)]

@@ -9,6 +9,7 @@ use hermes_proto::hint::HERMES;
 use hermes_proto::subagent::Tokens;
 use hermes_proto::text::one_line;
 
+use super::dialect::Dialect;
 use super::endpoint::Endpoint;
 
 const MAX_CAUSE_CHARS: usize = 600;
@@ -71,6 +72,8 @@ pub enum FailureKind {
     ContextOverflow,
     /// The model declined, or the provider's policy blocked the request or the reply.
     Refused,
+    /// The reply was given up, since the request must be sent again in Ollama's own dialect.
+    FromOllama,
     /// Anything else that another attempt would not change.
     Final,
 }
@@ -313,6 +316,11 @@ impl Failure {
             FailureKind::OutOfCredit => {
                 "The account is out of credit or quota; add some, or use another key".into()
             }
+            FailureKind::ContextOverflow if endpoint.dialect == Dialect::Ollama => {
+                "The request does not fit the window that Ollama gives this model; restart Ollama \
+                 with OLLAMA_CONTEXT_LENGTH=65536, or raise `num_ctx` in a Modelfile"
+                    .into()
+            }
             FailureKind::ContextOverflow => {
                 "The conversation is too long for this model; start a new one, or pick a model \
                  with a larger context window"
@@ -328,6 +336,7 @@ impl Failure {
             | FailureKind::Broken
             | FailureKind::Slept
             | FailureKind::Login
+            | FailureKind::FromOllama
             | FailureKind::Final => {
                 return None;
             }

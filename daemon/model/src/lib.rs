@@ -1,7 +1,7 @@
 //! Talking to models: where a request goes, what it costs, one attempt at it, and whether to try again.
 //! It must not know of the journal, backends, tools or sessions.
 //!
-//! A dialect (`chat/`, `responses/`, `messages/`, `gemini/`) is pure: it renders a `RequestView` of the
+//! A dialect (`chat/`, `responses/`, `messages/`, `gemini/`, `ollama/`) renders a `RequestView` of the
 //! history, and reads the events of a reply.
 
 mod assemble;
@@ -26,6 +26,7 @@ mod learned_limits;
 mod limiter;
 mod listing;
 mod messages;
+mod ollama;
 mod price;
 mod probe;
 mod providers;
@@ -50,9 +51,11 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Body, Response};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use self::assemble::Assembler;
+use self::assemble::{Assembler, DialectReader};
 pub use self::backoff::Backoff;
+use self::chat::ChatReader;
 use self::clients::Clients;
+use self::dialect::Dialect;
 pub use self::endpoint::Endpoint;
 pub use self::failure::Failure;
 use self::failure::FailureKind;
@@ -63,6 +66,7 @@ use self::learned_limits::LearnedLimits;
 use self::limiter::Limiter;
 pub use self::limiter::Permit;
 use self::listing::Listings;
+use self::ollama::OllamaServers;
 pub use self::price::Price;
 pub use self::probe::providers;
 pub use self::providers::PROVIDERS;
@@ -86,6 +90,7 @@ pub struct Models {
     limiter: Limiter,
     listings: Listings,
     limits: LearnedLimits,
+    ollama: OllamaServers,
     keys: KeyCache,
     refresher: catalog::Refresher,
 }
@@ -113,6 +118,7 @@ impl Models {
             limiter: Limiter::default(),
             listings: Listings::new(home),
             limits: LearnedLimits::default(),
+            ollama: OllamaServers::default(),
             keys: KeyCache::new(logins),
             refresher: catalog::Refresher::new(home),
         }
@@ -152,13 +158,22 @@ impl Models {
         if let Some(cap) = known.output_cap.filter(|cap| Some(*cap) < asked_cap) {
             endpoint = Cow::Owned(endpoint.capped(cap));
         }
+        let mut is_ollama = self.is_ollama(&endpoint, false).await.map_err(explain)?;
         let mut may_renew_key = true;
         let (mut downgrades, mut cap_changes, mut learned_cap) = (Vec::new(), 0, None);
         let mut reply = loop {
+            if is_ollama == Some(true) {
+                endpoint.to_mut().dialect = Dialect::Ollama;
+            }
+            let reader: Box<dyn DialectReader> = match is_ollama {
+                None => Box::new(ChatReader::stopping_at_ollama()),
+                Some(_) => endpoint.dialect.reader(),
+            };
             let view = RequestView::new(&endpoint, epoch, history, &downgrades);
             let body = endpoint.dialect.render(&view)?;
             let size = estimate(&view, &body);
-            let mut failure = match self.exchange(&view, body, size, history, on_text).await {
+            let mut failure = match self.exchange(&view, body, reader, size, history, on_text).await
+            {
                 Ok(reply) => {
                     self.limits.accepted(&endpoint, size, learned_cap);
                     break reply;
@@ -166,7 +181,9 @@ impl Models {
                 Err(failure) => failure,
             };
             let lower = learned_limits::lower_cap(&failure, endpoint.output_cap(), size);
-            if let Some(lower) = lower.filter(|_| cap_changes < MAX_CAP_CHANGES) {
+            if failure.kind == FailureKind::FromOllama {
+                is_ollama = self.is_ollama(&endpoint, true).await.map_err(explain)?;
+            } else if let Some(lower) = lower.filter(|_| cap_changes < MAX_CAP_CHANGES) {
                 (cap_changes, learned_cap) =
                     (cap_changes + 1, lower.is_permanent.then_some(lower.tokens));
                 endpoint = Cow::Owned(endpoint.capped(lower.tokens));
@@ -178,6 +195,9 @@ impl Models {
             {
                 endpoint = Cow::Owned(renewed);
             } else {
+                if failure.kind == FailureKind::NotFound {
+                    self.ollama.forget(&endpoint);
+                }
                 permit.end(Some(&failure));
                 failure.may_be_too_long &= size > known.largest_request;
                 return Err(failure.explained(&endpoint, &epoch.model));
@@ -198,13 +218,14 @@ impl Models {
         &self,
         view: &RequestView<'_>,
         body: Vec<u8>,
+        reader: Box<dyn DialectReader>,
         input_estimate: u64,
         history: &[Message],
         on_text: &(dyn Fn(&str) + Send + Sync),
     ) -> Result<Reply, Failure> {
         let endpoint = view.endpoint;
         let origin = endpoint.origin(&view.epoch.model);
-        let mut assembler = Assembler::new(endpoint.dialect.reader(), origin, input_estimate);
+        let mut assembler = Assembler::new(reader, origin, input_estimate);
         assembler.output_cap = endpoint.max_tokens.filter(|_| endpoint.is_plan());
         let attempt = async {
             let response = self.send(view, body).await?;

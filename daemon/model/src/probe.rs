@@ -71,7 +71,7 @@ impl Endpoint {
         match self.dialect {
             Dialect::Messages => _ = url.query_pairs_mut().append_pair("limit", "1000"),
             Dialect::Gemini => _ = url.query_pairs_mut().append_pair("pageSize", "1000"),
-            Dialect::Chat | Dialect::Responses => {}
+            Dialect::Chat | Dialect::Responses | Dialect::Ollama => {}
         }
         url
     }
@@ -215,10 +215,9 @@ impl Models {
             return (ServerKind::Other, None);
         }
         let ask = async |route: &str| {
-            let mut url = endpoint.url.join("");
-            let base = url.path().trim_end_matches('/').trim_end_matches("/v1").to_owned();
-            url.set_path(&format!("{base}/{route}"));
-            self.get(endpoint, url, PROBE_TIMEOUT).await.unwrap_or_default()
+            self.get(endpoint, endpoint.url.beside_v1(route), PROBE_TIMEOUT)
+                .await
+                .unwrap_or_default()
         };
         let (ollama, llama, studio) =
             tokio::join!(ask("api/ps"), ask("props"), ask("api/v0/models"));
@@ -253,7 +252,7 @@ impl Models {
         answer
     }
 
-    async fn get_with_key(
+    pub(super) async fn get_with_key(
         &self,
         endpoint: &Endpoint,
         url: Url,

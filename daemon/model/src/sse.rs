@@ -1,4 +1,4 @@
-//! Splits a response body into JSON payloads: the events of a stream, or one plain document.
+//! Splits a response body into JSON payloads: the events of a stream, lines, or one plain document.
 //! It is written by hand because it must be more lenient than the SSE standard: servers omit the
 //! blank line between events, or answer with plain JSON.
 
@@ -21,10 +21,15 @@ pub struct PayloadSplitter {
 #[derive(Clone, Copy, PartialEq)]
 enum BodyFormat {
     Stream,
+    Lines,
     Document,
 }
 
 impl PayloadSplitter {
+    pub fn new(is_line_delimited: bool) -> Self {
+        Self { format: is_line_delimited.then_some(BodyFormat::Lines), ..Self::default() }
+    }
+
     pub fn feed(
         &mut self,
         mut bytes: &[u8],
@@ -43,7 +48,7 @@ impl PayloadSplitter {
                 Some(_) => Some(BodyFormat::Stream),
             };
         }
-        while self.format == Some(BodyFormat::Stream)
+        while self.format != Some(BodyFormat::Document)
             && let Some(end) = memchr::memchr2(b'\n', b'\r', bytes)
         {
             let ends_crlf = self.after_cr && end == 0 && self.line.is_empty() && bytes[0] == b'\n';
@@ -79,7 +84,10 @@ impl PayloadSplitter {
         emit: &mut impl FnMut(&str) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let mut line = std::mem::take(&mut self.line);
-        if line.is_empty() {
+        if self.format == Some(BodyFormat::Lines) {
+            self.data.append(&mut line);
+            self.end_event(emit)?;
+        } else if line.is_empty() {
             self.end_event(emit)?;
         } else if let Some(value) = line.strip_prefix(b"data:") {
             let value = value.trim_ascii();

@@ -14,16 +14,14 @@ pub fn verdict(Tested { route, seconds, context_length, .. }: &Tested) -> String
 /// The problem and its fix, if the window is too small or may be.
 pub fn problem(tested: &Tested) -> Option<(String, &'static str)> {
     let is_ollama = tested.server == ServerKind::Ollama;
-    let mut problem = match tested.context_length {
+    let problem = match tested.context_length {
         Some(tokens) if tokens < MIN_TOKENS => {
             format!("A window of {tokens} tokens is too small: Hermes needs {MIN_TOKENS} or more")
         }
         None if is_ollama => "This Ollama does not tell its window, which may be only 4096".into(),
         _ => return None,
     };
-    if is_ollama {
-        problem += ". Ollama drops what does not fit, without an error";
-    }
+
     let fix = match tested.server {
         ServerKind::Ollama => {
             "Restart Ollama with OLLAMA_CONTEXT_LENGTH=65536, or set `num_ctx` in a Modelfile"

@@ -7,7 +7,7 @@ mod render;
 mod wire;
 
 pub use read::ChatReader;
-pub use render::render;
+pub use render::{render, tool};
 
 // Provider data has these two parts: fields of the message, and fields of each call by its id.
 const MESSAGE_FIELDS: &str = "message";

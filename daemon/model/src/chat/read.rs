@@ -6,9 +6,9 @@ use serde_json::{Map, Value, json};
 use super::wire::{CallDelta, Chunk, ContentPart, Delta};
 use super::{CALL_FIELDS, MESSAGE_FIELDS};
 use crate::assemble::{DialectReader, FinishReason, OnText, PartialCall, PartialReply};
-use crate::failure::Failure;
+use crate::failure::{Failure, FailureKind};
 use crate::json::{self, StreamedString};
-use crate::{error_response, usage};
+use crate::{error_response, ollama, usage};
 
 /// How many of the latest reasoning blocks are searched for the one that a piece continues.
 const OPEN_DETAILS: usize = 64;
@@ -16,6 +16,8 @@ const OPEN_DETAILS: usize = 64;
 /// The state of reading one Chat Completions reply.
 #[derive(Default)]
 pub struct ChatReader {
+    /// The reply is given up at its first chunk if that comes from Ollama.
+    stops_at_ollama: bool,
     /// The provider's extra fields for each call of the reply, in the same order.
     calls: Vec<CallExtras>,
     reasoning: Option<StreamedString>,
@@ -42,6 +44,9 @@ impl DialectReader for ChatReader {
             return Err(error_response::in_reply(payload));
         }
         let chunk: Chunk = serde_json::from_str(payload).map_err(Failure::garbled)?;
+        if self.stops_at_ollama && json::label(chunk.system_fingerprint) == ollama::FINGERPRINT {
+            return Err(Failure::new(FailureKind::FromOllama, "the reply comes from Ollama"));
+        }
         let of_groq = || chunk.x_groq.and_then(json::value)?.get_mut("usage").map(Value::take);
         let of_choice = || json::value(chunk.choices.as_ref()?.first()?.usage?);
         if let Some(counts) = chunk.usage.and_then(json::value).or_else(of_groq).or_else(of_choice)
@@ -111,6 +116,10 @@ impl DialectReader for ChatReader {
 }
 
 impl ChatReader {
+    pub fn stopping_at_ollama() -> Self {
+        Self { stops_at_ollama: true, ..Self::default() }
+    }
+
     fn add(
         &mut self,
         delta: Delta,

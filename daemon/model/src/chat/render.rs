@@ -76,7 +76,7 @@ impl Quirks {
     }
 }
 
-fn tool(spec: &ToolSpec) -> Json<'_> {
+pub fn tool(spec: &ToolSpec) -> Json<'_> {
     let ToolSpec { name, description, parameters } = spec;
     let function = object! {"name": name, "description": description, "parameters": &**parameters};
     object! {"type": "function", "function": function}

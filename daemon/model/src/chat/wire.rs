@@ -16,6 +16,8 @@ pub struct Chunk<'a> {
     #[serde(borrow)]
     pub x_groq: Raw<'a>,
     #[serde(borrow)]
+    pub system_fingerprint: Raw<'a>,
+    #[serde(borrow)]
     pub error: Raw<'a>,
     /// This is the text of an error that is not wrapped in `error`.
     #[serde(borrow)]

@@ -1,0 +1,83 @@
+//! Ollama, whose compatible API cuts a request that is too long without saying so.
+
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+
+use crate::setup::serve;
+use crate::support::*;
+
+type Requests = Arc<Mutex<Vec<Value>>>;
+
+/// Answers whatever it is sent, as Ollama does once it has dropped what does not fit.
+fn compatible_api() -> Router {
+    let choice = json!({"message": {"content": "compatible"}, "finish_reason": "stop"});
+    let reply = json!({"system_fingerprint": "fp_ollama", "choices": [choice]});
+    Router::new().route("/v1/chat/completions", post(async move || axum::Json(reply)))
+}
+
+/// A profile whose server is Ollama, with a window of this many bytes, and its native requests.
+fn ollama(window: usize) -> (Hermes, Requests) {
+    let requests = Requests::default();
+    let seen = requests.clone();
+    let chat = async move |axum::Json(request): axum::Json<Value>| {
+        seen.lock().unwrap().push(request.clone());
+        if request["truncate"] == false && request.to_string().len() > window {
+            let error = json!({"error": "the input length exceeds the context length"});
+            return (StatusCode::BAD_REQUEST, error.to_string());
+        }
+        let function = json!({"name": "terminal", "arguments": {"command": "echo $((6 * 7))"}});
+        let pieces = match request["messages"].items().last().unwrap()["role"].text() {
+            "tool" => [json!({"content": "nat"}), json!({"content": "ive"})],
+            _ => [json!({"thinking": "hm"}), json!({"tool_calls": [{"function": function}]})],
+        };
+        let [first, second] = pieces.map(|message| json!({"message": message, "done": false}));
+        let last =
+            json!({"done": true, "done_reason": "stop", "prompt_eval_count": 9, "eval_count": 2});
+        (StatusCode::OK, format!("{first}\n{second}\n{last}\n"))
+    };
+    let router = compatible_api()
+        .route("/api/ps", get(async || axum::Json(json!({"models": []}))))
+        .route("/api/chat", post(chat));
+    (profile(router), requests)
+}
+
+fn profile(router: Router) -> Hermes {
+    let hermes = Hermes::unconfigured(|_| Reply::text("unused"));
+    let config = format!(
+        "model: {{provider: lab, default: qwen, max_tokens: 500}}
+providers:
+  lab: {{base_url: '{}', extra_body: {{temperature: 0.5}}}}",
+        serve(router)
+    );
+    hermes.write(hermes.home.join("config.yaml"), config);
+    hermes
+}
+
+#[test]
+fn ollama_is_recognised_and_gets_calls_results_and_reasoning_in_its_own_dialect() {
+    let (hermes, requests) = ollama(usize::MAX);
+    assert_eq!(hermes.run(&["-z", "multiply"]).ok().trim(), "native");
+    let last = requests.lock().unwrap().pop().unwrap();
+    assert!(last["truncate"] == false && last["shift"] == false);
+    assert_eq!(last["options"], json!({"num_predict": 500, "temperature": 0.5}));
+    let [.., task, reply, result] = last["messages"].items() else { panic!("{last}") };
+    assert_contains(task["content"].text(), "multiply");
+    assert_eq!(reply["thinking"], "hm");
+    assert_eq!(reply["tool_calls"][0]["function"]["arguments"]["command"], "echo $((6 * 7))");
+    assert_eq!(result["tool_name"], "terminal");
+    assert_contains(result["content"].text(), "42");
+}
+
+#[test]
+fn a_request_that_cannot_fit_the_window_fails_and_names_the_fix() {
+    let (hermes, _) = ollama(1000);
+    assert_contains(&hermes.run(&["-z", "multiply"]).fails(1), "OLLAMA_CONTEXT_LENGTH");
+}
+
+#[test]
+fn a_proxy_without_the_native_api_is_still_used() {
+    assert_eq!(profile(compatible_api()).run(&["-z", "hello"]).ok().trim(), "compatible");
+}
