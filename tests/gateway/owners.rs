@@ -79,3 +79,21 @@ fn stopping_an_idle_session_sends_no_notification() {
     bots.telegram.wait_for(ME, "1 of 1 subagents succeeded");
     assert_eq!(times_told(&bots, "Finished"), 1, "{:?}", bots.telegram.texts(ME));
 }
+
+#[test]
+fn work_that_finished_unwatched_while_the_gateway_was_off_is_told_once_at_its_start() {
+    let bots = job("");
+    bots.run(&["gateway", "stop"]).ok();
+    bots.crash_and_restart();
+    bots.run(&["-z", "watched"]).ok();
+    let id = bots.spawn("unwatched");
+    bots.rpc().wait_status(&id, "completed");
+    bots.run(&["daemon", "restart"]).ok();
+    bots.start();
+    assert_contains(&bots.telegram.wait_for(ME, "1 of 1 subagents succeeded").text, "unwatched");
+
+    bots.run(&["gateway", "restart"]).ok();
+    bots.spawn("last");
+    bots.telegram.wait_for(ME, "last");
+    assert_eq!(times_told(&bots, "Finished"), 2, "{:?}", bots.telegram.texts(ME));
+}

@@ -21,6 +21,7 @@ mod restore;
 mod search;
 mod spending;
 mod turns;
+mod untold;
 mod usage;
 mod writer;
 

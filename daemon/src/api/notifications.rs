@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use hermes_journal::SubagentQuery;
+use hermes_proto::event::Event;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::SessionDetail;
 use hermes_proto::session::Approval;
@@ -21,6 +22,11 @@ impl Api {
     /// Each pause that waits for a person, with its session and the time at which it began.
     pub async fn pending_pauses(&self) -> Result<Vec<(SessionId, Pause, f64)>> {
         self.journal().current_pauses().await
+    }
+
+    /// The `session_quiet` events of all sessions, from this time on.
+    pub async fn quiet_events_since(&self, time: f64) -> Result<Vec<Event>> {
+        self.journal().quiet_events_since(time).await
     }
 
     /// Whether any work ended before the `session_quiet` event numbered `seq`, since the one before it.

@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use hermes_journal::Journal;
+use hermes_proto::event::Event;
 use hermes_proto::gateway::Target;
+use hermes_proto::ids::SessionId;
 use tokio::sync::watch;
 
 use super::{Api, DeliveryResult, OutboundMessage, QueuedMessage};
@@ -18,13 +20,27 @@ impl Api {
 }
 
 impl Outbox<'_> {
-    /// Changes whenever a message is queued.
+    /// Changes whenever a message is queued, or an event is saved as untold.
     pub fn watch(self) -> watch::Receiver<()> {
         self.0.watch_outbox()
     }
 
     pub async fn enqueue(self, message: OutboundMessage) -> Result<()> {
         self.0.post(message).await.map(drop)
+    }
+
+    /// Saves that the owners have yet to be told of this event.
+    pub async fn save_untold(self, session: SessionId, seq: u64) -> Result<()> {
+        self.0.save_untold(session, seq).await
+    }
+
+    /// The events that the owners have yet to be told of, oldest first.
+    pub async fn untold(self) -> Result<Vec<Event>> {
+        self.0.untold().await
+    }
+
+    pub async fn mark_told(self, events: Vec<Event>) -> Result<()> {
+        self.0.mark_told(events).await
     }
 
     /// The recipients that messages wait for, each with their number.

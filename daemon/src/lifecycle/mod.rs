@@ -276,7 +276,7 @@ async fn serve(
         api.board().note_stop();
     }
     api.finish_rewinds().await;
-    let gateway = Gateway::recover(api.clone()).await;
+    let gateway = Gateway::recover(api.clone(), holder.started_at).await;
     let (shutdown, mut requests) = mpsc::unbounded_channel();
     let server = tasks::spawn(rpc::serve(
         listener,

@@ -1,7 +1,8 @@
 //! The chat platforms: a frontend that turns their updates into calls of the API, and events back.
 //!
 //! In: a platform's listener journals each update, and `intake` handles those of a chat in order.
-//! Out: `relay` and `notifications` turn events into messages in the outbox, and `sender` sends them.
+//! Out: `relay`, `notifications` and `finished_work` turn events into messages in the outbox, and
+//! `sender` sends them.
 
 mod access;
 mod bot;
@@ -10,6 +11,7 @@ mod card_wording;
 mod commands;
 mod custom_commands;
 mod discord;
+mod finished_work;
 mod http;
 mod inbox;
 mod intake;
@@ -46,6 +48,7 @@ use hermes_sys::sync::lock;
 use hermes_sys::tasks;
 
 use self::bot::{Account, Bot};
+use self::finished_work::EndRecorder;
 use self::lock_holder::LockHolder;
 use self::state::GatewayState;
 use crate::api::Api;
@@ -59,6 +62,8 @@ pub struct Gateway {
     running: tokio::sync::Mutex<Option<RunningGateway>>,
     /// Why the gateway did not start with the daemon.
     failure: Mutex<Option<String>>,
+    /// This runs once there are owners, whether the gateway is on or off.
+    recorder: Mutex<Option<EndRecorder>>,
 }
 
 struct RunningGateway {
@@ -69,11 +74,13 @@ struct RunningGateway {
 }
 
 impl Gateway {
-    /// Connects if a person has left the gateway on.
-    pub async fn recover(api: Api) -> Arc<Self> {
-        let (running, failure) = Default::default();
-        let gateway = Arc::new(Self { api, running, failure });
-        if let Some(switch) = GatewaySwitch::read(gateway.home()).filter(|switch| switch.on) {
+    /// Connects if a person has left the gateway on. Work may have finished since `daemon_started_at`.
+    pub async fn recover(api: Api, daemon_started_at: f64) -> Arc<Self> {
+        let (running, failure, recorder) = Default::default();
+        let gateway = Arc::new(Self { api, running, failure, recorder });
+        let switch = GatewaySwitch::read(gateway.home()).unwrap_or_default();
+        gateway.record_ends(&switch.owners, daemon_started_at);
+        if switch.on {
             let mut running = gateway.running.lock().await;
             let opened =
                 async { gateway.open(gateway.api.unattended_settings()?, switch.owners).await };
@@ -125,6 +132,16 @@ impl Gateway {
     /// Disconnects because the daemon is ending, and leaves the gateway switched on.
     pub async fn suspend(&self) {
         close(self.running.lock().await.take()).await;
+        let recorder = lock(&self.recorder).take();
+        if let Some(recorder) = recorder {
+            recorder.stop().await;
+        }
+    }
+
+    fn record_ends(&self, owners: &[String], since: f64) {
+        if !owners.is_empty() {
+            lock(&self.recorder).get_or_insert_with(|| EndRecorder::start(self.api.clone(), since));
+        }
     }
 
     pub async fn status(&self) -> Result<GatewayStatus, Error> {
@@ -172,6 +189,7 @@ impl Gateway {
             GatewaySwitch { on: true, owners: chosen, pid, start_time }.write(&home).map(|()| locks)
         });
         let locks = locks.await??;
+        self.record_ends(&owners, hermes_proto::now());
         let state = GatewayState::open(self.api.clone(), settings, owners, bots);
         let (gateway, ended) = (self.clone(), holder.ended.clone());
         tasks::spawn(async move {

@@ -1,5 +1,5 @@
-//! Tells the owners of approvals, pauses and finished work that no client and no chat sees, and of
-//! approvals and pauses that a client has left unanswered.
+//! Tells the owners of approvals and pauses that no client and no chat sees, or that a client has
+//! left unanswered.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,16 +8,14 @@ use anyhow::Result;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::ids::SessionId;
-use hermes_proto::session::{Approval, Outcome, Session, Source};
-use hermes_proto::subagent::{Pause, PauseCause, Status};
+use hermes_proto::session::Approval;
+use hermes_proto::subagent::{Pause, PauseCause};
 
 use super::markup::literal;
 use super::relay::EventHeader;
 use super::state::{GatewayState, retry_until_ok};
 use super::wording;
 use crate::api::{OutboundMessage, StoredEvent};
-
-const MAX_RESULTS: usize = 5;
 
 pub async fn run(gateway: Arc<GatewayState>) {
     if gateway.owners.is_empty() {
@@ -72,7 +70,7 @@ fn begins_a_wait(event: &Event) -> bool {
 }
 
 fn notifiable_event(event: &StoredEvent) -> Option<Event> {
-    let kinds = ["approval_requested", "status_changed", "session_quiet"];
+    let kinds = ["approval_requested", "status_changed"];
     EventHeader::of(event).filter(|header| kinds.contains(&&*header.kind))?;
     serde_json::from_str(event.json.get()).ok()
 }
@@ -84,45 +82,8 @@ async fn notify_of_event(gateway: &GatewayState, event: &Event) -> Result<()> {
         Body::StatusChanged { pause: Some(pause), .. } => {
             notify_of_pause(gateway, id, pause, event.at).await
         }
-        Body::SessionQuiet { outcome } => {
-            let Some(detail) = gateway.api.session_detail(id.clone()).await? else { return Ok(()) };
-            // Jobs, chats and the board deliver their own results, and a stop needs no notification.
-            let is_delivered =
-                matches!(detail.session.source, Source::Cron | Source::Gateway | Source::Board);
-            if is_delivered || outcome.status == Status::Interrupted {
-                return Ok(());
-            }
-            // An idle session is quiet anew once a stop has ended its background processes.
-            if !gateway.api.quiet_follows_work(id.clone(), event.seq.unwrap_or_default()).await? {
-                return Ok(());
-            }
-            let result = result(gateway, &detail.session, outcome).await?;
-            notify_owners(gateway, id, |to, preface| {
-                let key = format!("{to} {id} {:?}", event.seq);
-                OutboundMessage::new(to.clone(), format!("{preface}{result}")).once(key)
-            })
-            .await
-        }
         _ => Ok(()),
     }
-}
-
-async fn result(gateway: &GatewayState, session: &Session, outcome: &Outcome) -> Result<String> {
-    if outcome.status != Status::Completed {
-        return Ok(wording::failed(outcome.status, outcome.error.as_deref()));
-    }
-    if !outcome.answer.trim().is_empty() {
-        return Ok(format!("Finished.\n\n{}", wording::cut(&outcome.answer)));
-    }
-    let ended = gateway.api.subagents_with_results(session.session_id.clone()).await?;
-    let entries = Vec::from_iter(ended.iter().filter(|s| s.depth == 1).flat_map(|s| &s.result));
-    if entries.is_empty() {
-        return Ok("Finished, with an empty answer.".into());
-    }
-    let succeeded = entries.iter().filter(|entry| entry.success).count();
-    let latest = entries[entries.len().saturating_sub(MAX_RESULTS)..].iter();
-    let latest = String::from_iter(latest.map(|entry| format!("\n\n{}", wording::ended(entry))));
-    Ok(format!("Finished: {succeeded} of {} subagents succeeded.{latest}", entries.len()))
 }
 
 /// Tells of all that no client follows or that has waited too long, and gives the time at which the
@@ -167,7 +128,8 @@ async fn notify_of_pause(
         .await
 }
 
-async fn notify_owners(
+/// Sends nothing if a chat follows the session.
+pub async fn notify_owners(
     gateway: &GatewayState,
     id: &SessionId,
     write: impl Fn(&Target, &str) -> OutboundMessage,
@@ -178,14 +140,19 @@ async fn notify_owners(
         return Ok(());
     }
     let preface = format!("**{}** (`/attach {id}`)\n", literal(detail.session.title.trim()));
-    for owner in gateway.owners.iter().filter(|owner| gateway.is_owner(owner)) {
-        let mut to: Target = owner.parse()?;
-        if to.platform == Platform::Discord {
-            to.chat.insert(0, '@');
-        }
-        if gateway.bot(to.platform).is_some() {
-            api.outbox().enqueue(write(&to, &preface)).await?;
-        }
+    for to in owner_chats(gateway) {
+        api.outbox().enqueue(write(&to, &preface)).await?;
     }
     Ok(())
+}
+
+/// The direct chats of the owners on the platforms that are set up.
+pub fn owner_chats(gateway: &GatewayState) -> Vec<Target> {
+    let owners = gateway.owners.iter().filter(|owner| gateway.is_owner(owner));
+    let mut chats = Vec::from_iter(owners.filter_map(|owner| owner.parse::<Target>().ok()));
+    chats.retain(|to| gateway.is_set_up(to.platform));
+    for to in chats.iter_mut().filter(|to| to.platform == Platform::Discord) {
+        to.chat.insert(0, '@');
+    }
+    chats
 }

@@ -18,7 +18,7 @@ use super::bot::Bot;
 use super::rate_limit::Backoff;
 use super::sender::{self, OutboxSender};
 use super::workers::KeyedWorkers;
-use super::{access, card_endings, intake, notifications, relay};
+use super::{access, card_endings, finished_work, intake, notifications, relay};
 use crate::api::Api;
 
 /// A message in flight gets this long to be recorded as sent, or the next start would send it again.
@@ -89,6 +89,7 @@ impl GatewayState {
         gateway.spawn(intake::resume(gateway.clone()));
         gateway.spawn(relay::run(gateway.clone()));
         gateway.spawn(notifications::run(gateway.clone()));
+        gateway.spawn(finished_work::tell_owners(gateway.clone()));
         gateway.spawn(card_endings::run(gateway.clone()));
         gateway.spawn(sender::run(gateway.clone()));
         gateway
@@ -144,6 +145,11 @@ impl GatewayState {
         let connection =
             self.connection(platform).filter(|connection| !connection.given_up.is_cancelled());
         connection.map(|connection| connection.bot.clone())
+    }
+
+    /// A platform that has refused its token is set up too, and its messages wait in the outbox.
+    pub fn is_set_up(&self, platform: Platform) -> bool {
+        self.connection(platform).is_some()
     }
 
     pub fn statuses(&self) -> Vec<PlatformStatus> {
