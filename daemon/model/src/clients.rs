@@ -1,10 +1,11 @@
 //! HTTP clients, made when first needed and shared so that connections are kept alive.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use hermes_http::{Transport, root_cause};
+use hermes_sys::sync::lock;
 use reqwest::redirect::{Attempt, Policy};
 use reqwest::{Client, StatusCode};
 
@@ -32,7 +33,7 @@ impl Clients {
     pub fn get(&self, endpoint: &Endpoint) -> Result<Client, Failure> {
         let key =
             ClientKey { wakes: hermes_sys::wake::count(), transport: endpoint.transport.clone() };
-        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = lock(&self.0);
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }

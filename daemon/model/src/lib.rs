@@ -258,8 +258,7 @@ impl Models {
         if response.status().is_success() {
             return Ok(response);
         }
-        let body = read_tail(&mut response).await;
-        Err(error_response::of_response(response.status(), response.headers(), &body))
+        Err(failure_of(response).await)
     }
 
     async fn post(&self, view: &RequestView<'_>, body: Body) -> Result<Response, Failure> {
@@ -323,19 +322,17 @@ async fn receive(
         }
     }
     // A connection is used again only if its body was read to the end.
-    tasks::spawn(async move { read_tail(&mut response).await });
+    tasks::spawn(read_tail(response));
     Ok(())
 }
 
-async fn read_tail(response: &mut Response) -> Vec<u8> {
-    let deadline = Instant::now() + TAIL_TIMEOUT;
-    let mut body = Vec::new();
-    while body.len() < MAX_ERROR_BYTES
-        && let Ok(Ok(Some(bytes))) = timeout_at(deadline, response.chunk()).await
-    {
-        body.extend_from_slice(&bytes);
-    }
-    body
+async fn read_tail(response: Response) -> Vec<u8> {
+    hermes_http::read(response, MAX_ERROR_BYTES, Instant::now() + TAIL_TIMEOUT).await.bytes
+}
+
+async fn failure_of(response: Response) -> Failure {
+    let (status, headers) = (response.status(), response.headers().clone());
+    error_response::of_response(status, &headers, &read_tail(response).await)
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ use super::dialect::Dialect;
 use super::failure::Failure;
 use super::providers::{CUSTOM, PROVIDERS, Provider};
 use super::routing::ProviderChoice;
-use super::{Endpoint, MAX_REPLY_BYTES, ModelChoice, Models, error_response, read_tail};
+use super::{Endpoint, MAX_REPLY_BYTES, ModelChoice, Models, failure_of};
 
 /// This variable replaces the default servers by base URLs separated by commas, or by `none`.
 const SERVERS_VARIABLE: &str = "HERMES_LOCAL_SERVERS";
@@ -262,8 +262,7 @@ impl Models {
             self.clients.get(endpoint)?.get(url).headers(endpoint.headers()).timeout(limit);
         let mut response = request.send().await.map_err(Failure::unreachable)?;
         if !response.status().is_success() {
-            let body = read_tail(&mut response).await;
-            return Err(error_response::of_response(response.status(), response.headers(), &body));
+            return Err(failure_of(response).await);
         }
         let mut body = Vec::new();
         while let Some(bytes) = response.chunk().await.map_err(Failure::unreachable)? {

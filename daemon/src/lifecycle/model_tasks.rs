@@ -41,7 +41,7 @@ pub fn check_model(home: &Home) -> Result<ExitCode> {
 
 fn run(home: &Home, task: impl AsyncFnOnce(&Settings) -> Value) -> Result<ExitCode> {
     let settings = Settings::load(home, &Env::of_this_process())?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = hermes_sys::threads::runtime(1)?;
     println!("{}", runtime.block_on(task(&settings)));
     runtime.shutdown_background();
     Ok(ExitCode::SUCCESS)

@@ -130,9 +130,8 @@ fn configured_channels(
     if found.is_empty() { from_config.to_vec() } else { found }
 }
 
-fn includes_target(configured_channels: &[String], place: &Target) -> bool {
-    names(configured_channels, &place.chat)
-        || place.thread.iter().any(|thread| names(configured_channels, thread))
+fn includes_target(channels: &[String], place: &Target) -> bool {
+    names(channels, &place.chat) || place.thread.iter().any(|thread| names(channels, thread))
 }
 
 fn has_allowlist(env: &Env, platform: Platform) -> bool {

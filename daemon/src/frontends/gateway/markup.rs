@@ -29,7 +29,7 @@ pub fn split(markdown: &str, limit: usize) -> Vec<String> {
     const CLOSE: &str = "\n```";
     let (mut pieces, mut rest, mut open) = (Vec::new(), markdown.trim_end(), None::<String>);
     while !rest.is_empty() {
-        let mut piece = String::from_iter(open.iter().map(|bounds| format!("{bounds}\n")));
+        let mut piece = String::from_iter(open.iter().map(|fence| format!("{fence}\n")));
         let room = limit - width(&piece);
         let end = match cut(rest, room) {
             whole if whole == rest.len() => whole,

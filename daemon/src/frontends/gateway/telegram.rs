@@ -85,7 +85,11 @@ impl Telegram {
                 let menu = commands::public_menu();
                 let menu =
                     menu.map(|it| json!({"command": it.name, "description": it.description}));
-                self.mention(gateway, "setMyCommands", json!({"commands": Vec::from_iter(menu)}));
+                self.call_in_background(
+                    gateway,
+                    "setMyCommands",
+                    json!({"commands": Vec::from_iter(menu)}),
+                );
                 poll.me.insert(me)
             }
         };
@@ -111,7 +115,11 @@ impl Telegram {
         });
         intake::receive(gateway, decoded.collect(), None).await;
         for id in updates.iter().filter_map(|update| update["callback_query"].get("id")) {
-            self.mention(gateway, "answerCallbackQuery", json!({"callback_query_id": id}));
+            self.call_in_background(
+                gateway,
+                "answerCallbackQuery",
+                json!({"callback_query_id": id}),
+            );
         }
         let last = updates.iter().filter_map(|update| update["update_id"].as_i64()).max();
         poll.offset = last.map(|id| id.saturating_add(1));
@@ -126,7 +134,12 @@ impl Telegram {
     }
 
     /// A call whose failure is of no consequence.
-    fn mention(self: &Arc<Self>, gateway: &GatewayState, method: &'static str, body: Value) {
+    fn call_in_background(
+        self: &Arc<Self>,
+        gateway: &GatewayState,
+        method: &'static str,
+        body: Value,
+    ) {
         let own = self.clone();
         gateway.spawn(async move { _ = own.call(method, &body).await });
     }
