@@ -7,7 +7,6 @@ use anyhow::{Result, bail, ensure};
 use hermes_home::Home;
 use hermes_home::config::Settings;
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_sys::process::listening_ports;
 use tokio_util::sync::CancellationToken;
 
 use crate::job_record::JobRecord;
@@ -120,14 +119,9 @@ impl Backends {
 
     /// Returns the TCP ports on which each of these listens on this machine.
     pub async fn ports_of(&self, jobs: &[Arc<BackgroundProcess>]) -> Vec<Vec<u16>> {
-        if jobs.is_empty() {
-            return Vec::new();
-        }
         let shell = |job: &BackgroundProcess| job.shell.as_ref().and_then(tracker::key_of);
         let commands = Vec::from_iter(jobs.iter().map(|job| (job.marker.as_str(), shell(job))));
-        let processes = self.shared.tracker.processes_of(&commands).await;
-        let ports = move || processes.iter().map(|it| listening_ports(it)).collect();
-        hermes_sys::threads::spawn_reserved(ports).await.unwrap_or_default()
+        self.shared.tracker.ports_of(&commands).await
     }
 
     /// How many calls do nothing but wait for a command that the next daemon can take over.

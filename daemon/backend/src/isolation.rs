@@ -1,5 +1,6 @@
-//! In a worktree without a namespace, keeping a check on the `local` backend from reading the user's own tree, so that it cannot pass
-//! on code that is not the worktree's. Like all of `local`, it guards against mistakes only.
+//! In a worktree without a namespace, keeping a check on the `local` backend from reading the user's
+//! own tree, so that it cannot pass on code that is not the worktree's. Like all of `local`, it
+//! guards against mistakes only.
 //!
 //! `hermesd` runs itself as the check's first process, hides the project and becomes the shell.
 

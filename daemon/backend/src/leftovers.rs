@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use hermes_proto::ids::AgentId;
 use hermes_proto::methods::PROCESS_PREFIX;
 use hermes_proto::text::one_line;
-use hermes_sys::process::{self, ProcessInfo, ProcessKey, listening_ports};
+use hermes_sys::process::{self, ProcessInfo, ProcessKey};
 use sha2::{Digest, Sha256};
 
 use crate::recovery::let_finish;
@@ -37,14 +37,9 @@ impl Backends {
 
     /// Returns the TCP ports on which each of these listens.
     pub async fn leftover_ports(&self, leftovers: &[Leftover]) -> Vec<Vec<u16>> {
-        if leftovers.is_empty() {
-            return Vec::new();
-        }
         let commands =
             Vec::from_iter(leftovers.iter().map(|it| (it.marker.as_str(), Some(it.process))));
-        let processes = self.shared.tracker.processes_of(&commands).await;
-        let ports = move || processes.iter().map(|it| listening_ports(it)).collect();
-        hermes_sys::threads::spawn_reserved(ports).await.unwrap_or_default()
+        self.shared.tracker.ports_of(&commands).await
     }
 
     pub async fn end_leftover(&self, leftover: &Leftover) {

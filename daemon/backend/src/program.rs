@@ -78,7 +78,7 @@ impl Program {
     }
 }
 
-/// Gathers the end of standard error in `said` meanwhile.
+/// Gathers the end of standard error in `printed` meanwhile.
 async fn next_chunk(child: &mut Child, printed: &mut Vec<u8>) -> Result<Option<Vec<u8>>> {
     const KEPT: usize = 4096;
     loop {

@@ -13,7 +13,7 @@ use hermes_core::shell_state::ProcessIdentity;
 use hermes_home::Home;
 use hermes_proto::env::AGENT_MARKER;
 use hermes_proto::ids::AgentId;
-use hermes_sys::process::{self, ProcessInfo, ProcessKey};
+use hermes_sys::process::{self, ProcessInfo, ProcessKey, listening_ports};
 use sha2::{Digest, Sha256};
 
 use super::kill::{ProcessKiller, ProcessSelection};
@@ -198,6 +198,16 @@ impl ProcessTracker {
             ProcessSelection { marked, known_members: shell.as_slice() }
         }));
         self.killer.find(&selections).await
+    }
+
+    /// Returns the TCP ports on which each of these commands listens.
+    pub async fn ports_of(&self, commands: &[(&str, Option<ProcessKey>)]) -> Vec<Vec<u16>> {
+        if commands.is_empty() {
+            return Vec::new();
+        }
+        let processes = self.processes_of(commands).await;
+        let ports = move || processes.iter().map(|it| listening_ports(it)).collect();
+        hermes_sys::threads::spawn_reserved(ports).await.unwrap_or_default()
     }
 
     /// Returns the living processes that carry a command's marker, oldest first, each with its

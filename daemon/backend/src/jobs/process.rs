@@ -227,13 +227,13 @@ impl BackgroundProcess {
     }
 
     fn end(self: &Arc<Self>, exit: Result<Exit>) {
-        let (code, killed, trouble) = match exit {
+        let (code, killed, failure) = match exit {
             Ok(exit) => (exit.code, exit.stopped, exit.hit_limit.then(|| exit.notes.join(" "))),
             Err(error) => (-1, false, Some(format!("{error:#}"))),
         };
         let output = {
             let mut log = self.log();
-            trouble.iter().for_each(|trouble| log.append(&format!("\n{trouble}\n")));
+            failure.iter().for_each(|failure| log.append(&format!("\n{failure}\n")));
             log.close();
             hermes_core::rendering::quoted(text::tail(log.recent().trim(), 2000))
         };
@@ -242,7 +242,7 @@ impl BackgroundProcess {
             record.ending = Some(BackgroundExit { code, killed, after: self.started.elapsed() });
             let was_asked_for = record.on_complete || record.watch.has_unreported_match();
             let is_known = killed || self.stop.is_cancelled() || self.is_awaited();
-            if is_known || !(was_asked_for || trouble.is_some()) {
+            if is_known || !(was_asked_for || failure.is_some()) {
                 return None;
             }
             let event = format!("exited with code {code}. Its last output:\n{output}");

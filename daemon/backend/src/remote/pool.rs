@@ -180,7 +180,7 @@ impl MachineSlot {
 
     pub fn next_marker(&self, agent: &AgentId) -> String {
         lock(&self.agents).ran_commands.insert(agent.clone());
-        format!("{}far{:016x}:", self.marker_of(agent), fastrand::u64(..))
+        format!("{}remote{:016x}:", self.marker_of(agent), fastrand::u64(..))
     }
 
     fn marker_of(&self, agent: &AgentId) -> String {

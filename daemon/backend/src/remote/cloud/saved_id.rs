@@ -25,7 +25,8 @@ pub struct SavedId {
 struct SavedIdFile {
     id: Option<String>,
     /// The idempotency key and the body of a request whose answer has not been seen.
-    order: Option<(String, Value)>,
+    #[serde(rename = "order")]
+    pending: Option<(String, Value)>,
 }
 
 /// A route that makes a sandbox, and its header for an idempotency key.
@@ -44,7 +45,7 @@ impl SavedId {
     }
 
     pub fn remember(&self, id: &str) -> Result<()> {
-        self.write(&SavedIdFile { id: Some(id.into()), order: None })
+        self.write(&SavedIdFile { id: Some(id.into()), pending: None })
     }
 
     pub fn forget(&self) {
@@ -55,21 +56,21 @@ impl SavedId {
     /// a lost answer [`SavedId::resolve`] finds that same sandbox.
     pub async fn create(&self, api: &CloudApi, route: &CreateRoute, body: Value) -> Result<String> {
         let key = format!("{:032x}", fastrand::u128(..));
-        self.write(&SavedIdFile { id: None, order: Some((key, body)) })?;
-        self.send_pending(api, route).await?.context("the order for a sandbox was lost")
+        self.write(&SavedIdFile { id: None, pending: Some((key, body)) })?;
+        self.send_pending(api, route).await?.context("the request for a sandbox was lost")
     }
 
     /// Returns the sandbox's id, if there may be one. A request that had no answer is sent again.
     pub async fn resolve(&self, api: &CloudApi, route: &CreateRoute) -> Result<Option<String>> {
         match self.send_pending(api, route).await {
-            Err(_) if self.read().order.is_none() => Ok(None),
+            Err(_) if self.read().pending.is_none() => Ok(None),
             other => other,
         }
     }
 
     async fn send_pending(&self, api: &CloudApi, route: &CreateRoute) -> Result<Option<String>> {
-        let SavedIdFile { id, order } = self.read();
-        let Some((key, body)) = order else { return Ok(id) };
+        let SavedIdFile { id, pending } = self.read();
+        let Some((key, body)) = pending else { return Ok(id) };
         let request = api.request(Method::POST, route.path).header(route.header, &key);
         let made = request.json(&body).repeatable().slow().value().await;
         // Any other failure leaves it open whether a sandbox was made.

@@ -19,7 +19,7 @@ from typing import Any
 APP = "hermes-agent"
 OLDEST_SDK = (1, 7)
 LONGEST_LIFE = 24 * 3600
-PATIENCE = 10
+FIND_TIMEOUT = 10
 PIECE = 1 << 20
 
 
@@ -53,7 +53,7 @@ class Bridge:
     async def find(self) -> bool:
         errors = self.modal.exception
         try:
-            return await asyncio.wait_for(self.look(), PATIENCE)
+            return await asyncio.wait_for(self.look(), FIND_TIMEOUT)
         except errors.NotFoundError:
             self.sandbox = None
             return False
