@@ -195,7 +195,7 @@ impl RemoteContext {
         let Some(workspace) = &self.properties.mirrored else { return };
         let host = LocalFiles::new(&self.spec.home);
         match connection.workspace.lock().await.pull(&*connection.machine, host, workspace).await {
-            Ok(conflicts) => lock(&self.notes).extend(conflicts),
+            Ok(notes) => lock(&self.notes).extend(notes),
             Err(error) => self.note(format!("Changed files were not copied back: {error:#}.")),
         }
     }

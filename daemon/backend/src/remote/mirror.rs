@@ -12,9 +12,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use hermes_core::file_view::ContentHash;
 use hermes_home::Home;
 use hermes_sys::tasks::spawn_blocking;
-use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
 use super::Machine;
@@ -41,6 +41,8 @@ pub struct Mirror {
     known: BTreeMap<PathBuf, SyncedFile>,
     /// Folders over there that git would ignore, and that are not looked into.
     ignored: BTreeSet<PathBuf>,
+    /// The files there that are too large to fetch, which the agent has been told.
+    too_large: BTreeSet<PathBuf>,
     /// Times there have only whole seconds, so a file as new as this may have changed unseen.
     checked_at: i64,
     last_note: Option<String>,
@@ -52,7 +54,7 @@ struct SyncedFile {
     here: LocalStamp,
     /// A link has none: links are sent, and never fetched.
     there: Option<RemoteStamp>,
-    digest: Vec<u8>,
+    hash: ContentHash,
 }
 
 /// The inode, the size and the time of the last change.
@@ -68,9 +70,9 @@ struct RemoteStamp {
 
 impl Mirror {
     pub fn new(folder: &Path) -> Self {
-        let (known, ignored) = Default::default();
+        let (known, ignored, too_large) = Default::default();
         let checked_at = jiff::Timestamp::now().as_second();
-        Self { folder: folder.to_owned(), known, ignored, checked_at, last_note: None }
+        Self { folder: folder.to_owned(), known, ignored, too_large, checked_at, last_note: None }
     }
 
     /// Whether this differs from what was last told about the mirror.
@@ -196,7 +198,10 @@ fn pack(
             archive.append_data(&mut header, &name, &content[..])?;
             there = Some(RemoteStamp::new(file.mtime().max(0), size, file.mode()));
         }
-        packed.insert(name, SyncedFile { here: stamp(&file), there, digest: digest(&content) });
+        packed.insert(
+            name,
+            SyncedFile { here: stamp(&file), there, hash: ContentHash::of(&content) },
+        );
     }
     Ok((archive.into_inner()?, packed))
 }
@@ -209,8 +214,4 @@ impl RemoteStamp {
 
 fn stamp(file: &Metadata) -> LocalStamp {
     (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
-}
-
-fn digest(content: &[u8]) -> Vec<u8> {
-    Sha256::digest(content).to_vec()
 }

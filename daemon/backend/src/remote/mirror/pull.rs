@@ -8,12 +8,13 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use hermes_core::file_view::ContentHash;
 use hermes_sys::tasks::spawn_blocking;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use tokio_util::sync::CancellationToken;
 
-use super::{BATCH_FILES, MAX_FILE_BYTES, Mirror, RemoteStamp, SyncedFile, digest, stamp};
+use super::{BATCH_FILES, MAX_FILE_BYTES, Mirror, RemoteStamp, SyncedFile, stamp};
 use crate::files::{Expected, FileChange, Files, LocalFiles};
 use crate::lock;
 use crate::remote::Machine;
@@ -26,19 +27,18 @@ static CHANGING: Mutex<()> = Mutex::new(());
 struct Workspace {
     files: LocalFiles,
     root: PathBuf,
-    conflicts: Mutex<Vec<String>>,
+    notes: Mutex<Vec<String>>,
 }
 
 impl Mirror {
-    /// Returns a note on each file that has changed here as well.
+    /// Returns a note on each changed file that is not copied back.
     pub async fn pull(
         &mut self,
         machine: &dyn Machine,
         files: LocalFiles,
         root: &Path,
     ) -> Result<Vec<String>> {
-        let here =
-            Arc::new(Workspace { files, root: root.to_owned(), conflicts: Mutex::default() });
+        let here = Arc::new(Workspace { files, root: root.to_owned(), notes: Mutex::default() });
         let enter = format!("cd {} || exit", quote_path(&self.folder));
         // The rules may have changed, and a known file that is not listed would count as deleted.
         let mut rules = BTreeMap::new();
@@ -69,6 +69,10 @@ impl Mirror {
             };
             if changed && signature.size <= MAX_FILE_BYTES {
                 wanted.push(name.as_path());
+            } else if changed && self.too_large.insert(name.clone()) {
+                let (name, limit) = (name.display(), MAX_FILE_BYTES >> 20);
+                lock(&here.notes)
+                    .push(format!("{name} was not copied back: it is over {limit} MiB."));
             }
         }
         for batch in wanted.chunks(BATCH_FILES) {
@@ -81,7 +85,7 @@ impl Mirror {
             self.known.extend(spawn_blocking(unpack).await??);
         }
         self.checked_at = now;
-        Ok(std::mem::take(&mut lock(&here.conflicts)))
+        Ok(std::mem::take(&mut lock(&here.notes)))
     }
 
     /// Returns the remote machine's time, and its files.
@@ -179,26 +183,34 @@ impl Workspace {
         there: RemoteStamp,
         known: Option<SyncedFile>,
     ) -> Result<Option<SyncedFile>> {
-        let new = digest(&content);
+        let new = ContentHash::of(&content);
         if let Some(known) = &known
-            && known.digest == new
+            && known.hash == new
             && known.there.is_some_and(|old| old.executable == there.executable)
         {
             return Ok(Some(SyncedFile { there: Some(there), ..known.clone() }));
         }
         let _changing = lock(&CHANGING);
         let Some(path) = self.path_without_links(name) else {
-            lock(&self.conflicts)
+            lock(&self.notes)
                 .push(format!("{} was not copied back: it is behind a link.", name.display()));
             return Ok(None);
         };
-        let current = self.digest_of(&path);
-        if current.as_ref() != Some(&new) {
-            if current != known.map(|known| known.digest) {
+        if self.hash_of(&path).as_ref() != Some(&new) {
+            let old = known.map(|known| known.hash);
+            let expected = old.clone().map_or(Expected::Nothing, Expected::Content);
+            let write = FileChange::Write {
+                path: path.clone(),
+                content: content.clone(),
+                like: None,
+                expected,
+            };
+            if let Err(error) = self.files.apply(&[write]) {
+                ensure!(self.hash_of(&path) != old, error);
                 let mut copy = path.into_os_string();
                 copy.push(format!(".conflict-{:04x}", fastrand::u16(..)));
                 let copy = PathBuf::from(copy);
-                lock(&self.conflicts).push(format!(
+                lock(&self.notes).push(format!(
                     "Someone else changed {} meanwhile. Theirs stays, and yours is {}: merge them.",
                     name.display(),
                     name.with_file_name(copy.file_name().unwrap_or_default()).display()
@@ -206,21 +218,21 @@ impl Workspace {
                 self.files.apply(&[FileChange::overwrite(copy, content)])?;
                 return Ok(None);
             }
-            self.files.apply(&[FileChange::overwrite(path.clone(), content)])?;
         }
         let mode = path.metadata()?.mode() & 0o777;
         if (mode & 0o100 != 0) != there.executable {
             let mode = if there.executable { mode | (mode & 0o444) >> 2 } else { mode & 0o666 };
             fs::set_permissions(&path, Permissions::from_mode(mode))?;
         }
-        Ok(Some(SyncedFile { here: stamp(&path.metadata()?), there: Some(there), digest: new }))
+        Ok(Some(SyncedFile { here: stamp(&path.metadata()?), there: Some(there), hash: new }))
     }
 
     fn remove(&self, name: &Path, known: &SyncedFile) -> Result<()> {
         let _changing = lock(&CHANGING);
-        let unchanged = |path: &PathBuf| self.digest_of(path).as_ref() == Some(&known.digest);
+        let unchanged = |path: &PathBuf| self.hash_of(path).as_ref() == Some(&known.hash);
         if let Some(path) = self.path_without_links(name).filter(unchanged) {
-            self.files.apply(&[FileChange::Remove { path, expected: Expected::Anything }])?;
+            let expected = Expected::Content(known.hash.clone());
+            self.files.apply(&[FileChange::Remove { path, expected }])?;
         }
         Ok(())
     }
@@ -230,8 +242,8 @@ impl Workspace {
         self.files.inspect(&path).is_ok_and(|entry| entry.path == path).then_some(path)
     }
 
-    fn digest_of(&self, path: &Path) -> Option<Vec<u8>> {
-        self.read(path).map(|content| digest(&content))
+    fn hash_of(&self, path: &Path) -> Option<ContentHash> {
+        self.read(path).map(|content| ContentHash::of(&content))
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
@@ -285,6 +297,25 @@ mod tests {
         async fn remove(&self) -> Result<()> {
             Ok(())
         }
+    }
+
+    #[tokio::test]
+    async fn a_file_that_is_too_large_or_was_changed_here_too_is_named_once() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        let (here, there) = (top.join("here"), top.join("there"));
+        for (side, text) in [(&here, "mine"), (&there, "theirs")] {
+            fs::create_dir(side).and_then(|()| fs::write(side.join("both"), text)).unwrap();
+        }
+        fs::File::create(there.join("large")).unwrap().set_len(MAX_FILE_BYTES + 1).unwrap();
+        let host = || LocalFiles::new(&Home::at(top.join("home")));
+        let mut mirror = Mirror::new(&there);
+        let notes = mirror.pull(&ThisMachine, host(), &here).await.unwrap();
+        assert_eq!(notes[0], "large was not copied back: it is over 32 MiB.");
+        assert!(notes[1].starts_with("Someone else changed both"), "{notes:?}");
+        assert_eq!(fs::read(here.join("both")).unwrap(), b"mine");
+        fs::remove_file(there.join("both")).unwrap();
+        assert!(mirror.pull(&ThisMachine, host(), &here).await.unwrap().is_empty());
     }
 
     #[tokio::test]
