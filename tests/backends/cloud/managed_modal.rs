@@ -49,3 +49,11 @@ fn modal_mode_chooses_it() {
     let fixture = BackendFixture::new(modal, "modal_mode: manged\nmodal_python: no-python");
     assert_contains(&fixture.refusal(), "set it to auto, direct or managed");
 }
+
+#[test]
+fn output_that_is_not_fetched_is_marked() {
+    let fixture = BackendFixture::new(managed, "");
+    let result = fixture.agent().shell("yes 'a line of output' | head -c $((8 * 1024 * 1024 + 5))");
+    let saved = fixture.hermes.read(result["full_output_path"].text());
+    assert!(saved.contains("[… 5 bytes were not fetched …]"));
+}

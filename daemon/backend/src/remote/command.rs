@@ -175,6 +175,8 @@ impl RemoteProcess {
             let _ = writeln!(
                 script,
                 "_ho=/tmp/.hermes-output-$$; head -c {FETCHED_BYTES} $_ho\n\
+                 _hn=$(($(wc -c <$_ho) - 2 * {FETCHED_BYTES}))\n\
+                 [ $_hn -le 0 ] || printf '\\n[… %s bytes were not fetched …]\\n' $_hn\n\
                  tail -c +{} $_ho | tail -c {FETCHED_BYTES}; rm -f $_ho",
                 FETCHED_BYTES + 1
             );
