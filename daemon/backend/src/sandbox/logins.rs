@@ -24,6 +24,12 @@ const LOGIN_ENDINGS: [&str; 13] = [
 ];
 /// These name folders that a sandbox cannot write. Without them, the usual ones are used.
 const FOLDER_SETTINGS: [&str; 5] = ["cache", "cache-dir", "cacheFolder", "store-dir", "target-dir"];
+/// Registries put a token into an address after one of these, or else where it is told by its look.
+const BEFORE_TOKEN: [&str; 6] =
+    ["/auth/", "/priv/", "/t/", ".fury.io/", "dl.cloudsmith.io/", "token="];
+const MIN_TOKEN_LENGTH: usize = 16;
+/// The random ids in these hosts' addresses name a feed, and open nothing.
+const HOSTS_WITH_IDS: [&str; 2] = ["dev.azure.com", "visualstudio.com"];
 /// The variables of package managers start with one of these.
 const REGISTRY_VARIABLES: [&str; 7] =
     ["BUN_", "CARGO_", "GOPROXY", "NPM_CONFIG_", "PIP_", "UV_", "YARN_"];
@@ -85,16 +91,48 @@ pub fn remove_before_bare_hosts(text: &str) -> String {
     clean
 }
 
-/// Removes the name and password, or the token, before the host of each web address.
+/// Removes the login before the host of each web address, and any token after it.
 pub fn remove_from_urls(text: &str) -> String {
     let mut parts = text.split("://");
     let mut clean = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         let end = part.find(['/', ' ', '\t', '\n', '"', '\'']).unwrap_or(part.len());
         let login = part[..end].rfind('@').filter(|_| !clean.ends_with("ssh"));
-        clean.extend(["://", &part[login.map_or(0, |at| at + 1)..]]);
+        let part = &part[login.map_or(0, |at| at + 1)..];
+        let end = part.find([' ', '\t', '\n', '"', '\'']).unwrap_or(part.len());
+        match clean.ends_with("http") || clean.ends_with("https") {
+            true => clean.extend(["://", &remove_from_path(&part[..end]), &part[end..]]),
+            false => clean.extend(["://", part]),
+        }
     }
     clean
+}
+
+/// Takes an address from its host on. A token gives way to a word, so that the rest keeps its place.
+fn remove_from_path(address: &str) -> String {
+    let (host, path) = address.split_at(address.find(['/', '?']).unwrap_or(address.len()));
+    if HOSTS_WITH_IDS.iter().any(|known| host.ends_with(known)) {
+        return address.into();
+    }
+    let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_';
+    let mut clean = host.to_owned();
+    for piece in path.split_inclusive(is_separator) {
+        let word = piece.trim_end_matches(is_separator);
+        let is_token = word.len() >= MIN_TOKEN_LENGTH
+            && (BEFORE_TOKEN.iter().any(|start| clean.ends_with(start)) || looks_random(word));
+        clean.extend([if is_token { "REMOVED" } else { word }, &piece[word.len()..]]);
+    }
+    clean
+}
+
+/// In a name, a digit or a capital starts a new word, and words are longer than four characters.
+fn looks_random(word: &str) -> bool {
+    let starts_word = |pair: &&[u8]| match pair {
+        [before, after] if before.is_ascii_digit() => after.is_ascii_alphabetic(),
+        [before, after] if after.is_ascii_digit() => before.is_ascii_alphabetic(),
+        _ => pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase(),
+    };
+    word.as_bytes().windows(2).filter(starts_word).count() * 4 >= word.len()
 }
 
 pub fn has_token(text: &str) -> bool {
@@ -154,6 +192,16 @@ mod tests {
             ("r = { token = \"X\", index = \"a\" }", "r = { token = \"\", index = \"a\" }\n"),
             ("npmAuthToken: >\n  X\nnpmRegistryServer: a", "npmRegistryServer: a\n"),
             ("\"//r/:_authToken\" \"X\"\n_auth X\nregistry \"a\"", "registry \"a\"\n"),
+            ("url=https://r/x7Kq2mZp9Lw4Tn8B/simple/", "url=https://r/REMOVED/simple/\n"),
+            (
+                "url='https://r/a?k=3f2a9c1e-7b4d-4e8a-9c6f-1d2e3a4b5c6d'",
+                "url='https://r/a?k=REMOVED'\n",
+            ),
+            ("- https://r/t/aaaaaaaaaaaaaaaaaa/main", "- https://r/t/REMOVED/main\n"),
+            (
+                "url=https://r/MyTeamInternalPyPI/py311-cu121-release/",
+                "url=https://r/MyTeamInternalPyPI/py311-cu121-release/\n",
+            ),
             ("cache=/data/npm\nurl=ssh://git@r", "url=ssh://git@r\n"),
         ] {
             assert_eq!(remove_from_settings(text), expected);
