@@ -17,6 +17,7 @@ use hermes_core::file_view::ContentHash;
 use tokio_util::sync::CancellationToken;
 
 pub use self::local::LocalFiles;
+pub(super) use self::local::open_unfollowed;
 pub(super) use self::worktree::WorktreeFiles;
 
 /// The file operations of one backend.

@@ -126,7 +126,7 @@ fn open_input(
     Ok((Some(ours.into()), None))
 }
 
-fn find_bash(env: &Env) -> Result<PathBuf> {
+pub fn find_bash(env: &Env) -> Result<PathBuf> {
     let usual = Some(PathBuf::from("/bin/bash")).filter(|path| is_program(path));
     usual.or_else(|| find_program("bash", env)).context("commands need bash; install it")
 }

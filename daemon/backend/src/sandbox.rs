@@ -84,6 +84,8 @@ pub struct Sandbox {
 struct Bubblewrap {
     shared: Arc<Shared>,
     program: PathBuf,
+    /// The session's variables, with no folder on `PATH` that a sandbox can write.
+    env: Env,
     view: SandboxView,
     worktree: Option<Arc<WorktreeMounts>>,
     network: bool,
@@ -110,6 +112,7 @@ impl Sandbox {
         let bubblewrap = Arc::new(Bubblewrap {
             shared: shared.clone(),
             program,
+            env,
             view,
             worktree: bounds.and_then(|bounds| WorktreeMounts::of(shared, context, &bounds)),
             network: terminal.sandbox_network,
@@ -142,7 +145,6 @@ impl Sandbox {
         env.extend(passthrough_env(command.env, &self.passthrough).0);
         let paths = [("HOME", &*view.home), ("HERMES_HOME", shared.home.path())];
         env.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
-        view.put_git_guard_on_path(&mut env);
         super::non_interactive::apply(&mut env);
         env
     }

@@ -42,9 +42,44 @@ fn it_commits_as_the_person_at_the_top_in_a_subfolder_and_in_a_linked_worktree()
         if folder.ends_with("api") {
             assert_contains(agent.shell("echo new >../top")["output"].text(), "Read-only");
         }
-        agent.shell("git worktree prune; git worktree remove -f other; cd $(git rev-parse --git-common-dir); mv worktrees gone; rm -r worktrees/other");
+        agent.shell("/usr/bin/git worktree prune; git worktree remove -f other; cd $(git rev-parse --git-common-dir); mv worktrees gone; rm -r worktrees/other");
         sh(hermes, "git -C ../other status; git -C ../linked status; git fsck");
+        assert_eq!(sh(hermes, "find .git -name config.worktree"), "");
     }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn a_worktree_among_the_agent_settings_stays_registered() {
+    let fixture = repository("");
+    sh(&fixture.hermes, "git worktree add -q .claude/worktrees/other");
+    assert_ne!(fixture.agent().shell("git worktree remove -f other")["exit_code"], 0);
+    assert_eq!(
+        sh(&fixture.hermes, "git -C .claude/worktrees/other branch --show-current"),
+        "other\n"
+    );
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn git_refuses_to_set_an_upstream_that_it_could_not_save() {
+    let fixture = repository("");
+    let (hermes, mut agent) = (&fixture.hermes, fixture.agent());
+    sh(hermes, "git remote add origin .; git update-ref refs/remotes/origin/topic HEAD");
+    for command in [
+        "git checkout --track origin/topic",
+        "/usr/bin/git switch -qt origin/topic",
+        "git branch -u origin/topic",
+        "git push -u origin main:new",
+    ] {
+        let result = agent.shell(command);
+        assert_contains(result["output"].text(), "was not run: an upstream");
+        assert_eq!((&result["exit_code"], &*sh(hermes, "git branch")), (&json!(1), "* main\n"));
+    }
+    assert_eq!(agent.output("git switch -q topic; git branch --sort -committerdate | wc -l"), "2");
+    let in_clone = "git clone -q . /tmp/own; cd /tmp/own; git checkout -q --track origin/main";
+    assert_eq!(agent.output(format!("{in_clone}; git config branch.main.remote")), "origin");
+    agent.output("git-upload-pack --advertise-refs .");
 }
 
 #[test]
@@ -100,6 +135,7 @@ fn hooks_config_and_agent_settings_are_read_only_to_commands_and_file_tools() {
     let new = [
         ".git/hooks/pre-commit",
         ".git/commondir",
+        ".git/config.worktree",
         ".claude/new",
         ".hermes/hooks.yaml",
         ".codex/config.toml",
@@ -254,6 +290,7 @@ fn git_changes_nothing_if_it_would_have_to_update_a_read_only_file() {
         ] {
             refused(&mut agent, &format!("git {arguments}"));
         }
+        refused(&mut agent, "env -i PATH=/none /usr/bin/git checkout far");
         agent.output(
             "git switch -q near && git checkout -q - && git merge -q near && git rebase -q near",
         );

@@ -243,7 +243,7 @@ fn verify(path: &Path, expected: &Expected) -> io::Result<()> {
     if ContentHash::finish(hasher) == *hash { Ok(()) } else { Err(changed()) }
 }
 
-fn open_unfollowed(path: &Path) -> io::Result<File> {
+pub(crate) fn open_unfollowed(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path)
 }
 

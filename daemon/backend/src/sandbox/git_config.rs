@@ -22,10 +22,8 @@ const CARRIED: &str = "alias. apply. author. branch. checkout. clean. commit.cle
     rerere. safe. status. submodule. tag.sort url.http url.file url./ user.email user.name \
     user.useconfigonly";
 
-/// Setting an upstream writes the repository's config, and expiring reflogs writes the records of
-/// other worktrees. Both are read-only, so `git switch` and `git gc` would fail.
-const OWN_SETTINGS: &str = "[branch]\n\tautoSetupMerge = false\n\
-    [gc]\n\treflogExpire = never\n\treflogExpireUnreachable = never\n";
+/// Expiring reflogs writes the records of other worktrees. Those are read-only, so `git gc` would fail.
+const OWN_SETTINGS: &str = "[gc]\n\treflogExpire = never\n\treflogExpireUnreachable = never\n";
 
 /// A sandbox's global git config.
 pub struct GitConfig {

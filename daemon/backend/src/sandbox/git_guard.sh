@@ -1,12 +1,10 @@
-#!/usr/bin/env bash
+# shellcheck shell=bash disable=SC2154
 # Stands in for git in a sandbox. It refuses a command that would have to update a read-only file,
-# because git would stop halfway, and `git checkout` would even report success.
+# because git would stop halfway, and `git checkout` would even report success. The daemon puts a
+# line before this that sets `real`, the path of git itself.
 
-rest=
-while IFS= read -r -d : folder; do
-    [[ $folder/git -ef $0 ]] || rest+=:$folder
-done <<<"$PATH:"
-PATH=${rest#:}
+# Programs such as git-upload-pack are links to git, and so may be the one that git itself runs.
+[[ ${0##*/} == git && $0 != */git-core/git ]] || exec -a "$0" "$real" "$@"
 
 given=("$@") options=()
 while [[ ${1-} == -* ]]; do
@@ -16,10 +14,10 @@ while [[ ${1-} == -* ]]; do
 done
 verb=${1-}
 shift
-ask() { git "${options[@]}" -c diff.relative=false "$@" 2>/dev/null </dev/null; }
-run() { exec git "${given[@]}"; }
+ask() { "$real" "${options[@]}" -c diff.relative=false "$@" 2>/dev/null </dev/null; }
+run() { exec "$real" "${given[@]}"; }
 
-guarded='^(checkout|switch|restore|reset|merge|pull|rebase|cherry-pick|revert|stash|worktree)$'
+guarded='^(branch|checkout|cherry-pick|fetch|merge|pull|push|rebase|reset|restore|revert|stash|switch|worktree)$'
 case $verb in '' | add | commit | config | diff | log | ls-files | rev-parse | show | status) run ;; esac
 if [[ ! $verb =~ $guarded ]]; then
     read -ra alias <<<"$(ask config "alias.$verb")"
@@ -34,7 +32,7 @@ while (($#)); do
     *:-h | *:--help | *:--abort | *:--continue | *:--quit | *:--skip | *:--dry-run) run ;;
     *:--) paths=("${@:2}") && break ;;
     *:-) words+=('@{-1}') ;;
-    *:--create | *:--force-create | *:--orphan | *:--message) shift ;;
+    *:--create | *:--force-create | *:--orphan | *:--message | branch:--sort) shift ;;
     restore:-s | restore:--source) source=${2-} && shift ;;
     restore:--source=*) source=${1#*=} ;;
     *:--*) flags+="$1 " ;;
@@ -127,6 +125,26 @@ updated() {
         ;;
     esac
 }
+
+# Git reports success even if it could not save a branch's upstream.
+case $verb in
+checkout | switch | worktree) upstream='-[fq]*t|--track' ;;
+branch) upstream='-[fq]*[tu]|--track|--set-upstream' ;;
+push) upstream='-[fq]*u|--set-upstream' ;;
+fetch | pull) upstream=--set-upstream ;;
+*) upstream= ;;
+esac
+if [[ $upstream ]] && config=$(ask rev-parse --path-format=absolute --git-path config) &&
+    [[ ! -w $config ]]; then
+    if [[ $flags =~ \ ($upstream) ]]; then
+        echo "git $verb was not run: an upstream is saved in git's config, which is read-only in" \
+            "the sandbox. Do without one, as with \`git switch BRANCH\`, or ask to run it outside," \
+            "with leave_sandbox." >&2
+        exit 1
+    fi
+    given=(-c branch.autoSetupMerge=false -c push.autoSetupRemote=false "${given[@]}")
+fi
+case $verb in branch | fetch | push) run ;; esac
 
 top=$(ask rev-parse --show-toplevel) || run
 # The person cannot reach the sandbox's /tmp, and a worktree there would keep their branch from them.

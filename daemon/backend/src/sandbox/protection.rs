@@ -10,6 +10,8 @@ use anyhow::{Context, Result};
 use hermes_sys::confine::mounts;
 use serde::{Deserialize, Serialize};
 
+use super::view::is_worktree_config_on;
+
 /// Hermes and other agents take hooks, servers and rights from these.
 pub const AGENT_SETTINGS: [&str; 8] = [
     ".agents",
@@ -89,7 +91,8 @@ impl Protection {
     pub fn report_new(missing: &[&Path]) -> bool {
         let mut has_overstepped = false;
         for path in missing.iter().filter(|path| exists(path)) {
-            if path.ends_with("commondir") {
+            let is_unread = path.ends_with("config.worktree") && !is_worktree_config_on(path);
+            if is_unread || path.ends_with("commondir") {
                 set_aside(path);
                 has_overstepped = true;
             } else {
@@ -108,8 +111,8 @@ fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
-/// Neither git nor a person adds `commondir` to a git folder. It would have the person's git take
-/// its config and hooks from elsewhere.
+/// Neither git nor a person adds `commondir` to a git folder, or a `config.worktree` that is turned
+/// off. Either could have the person's git take its config and hooks from the sandbox.
 fn set_aside(path: &Path) {
     let mut names = (1_u32..).map(|number| path.with_added_extension(format!("blocked-{number}")));
     let aside = names.find(|name| !exists(name)).unwrap_or_default();

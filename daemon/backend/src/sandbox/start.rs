@@ -98,7 +98,7 @@ impl Bubblewrap {
     ) -> Result<ProcessKey> {
         let mut view = self.view.clone();
         view.show_personal_settings()?;
-        view.show_git_guard()?;
+        view.show_git_guards(&self.env)?;
         let caches = CacheOverlays::claim(&self.view.session_folder, view.personal_caches())?;
         let marker = self.shared.tracker.next_marker(agent, self.grace);
         // The supervisor puts it among the agent's commands, where it outlives the daemon's service.

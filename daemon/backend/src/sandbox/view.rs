@@ -21,6 +21,7 @@ use hermes_sys::fs::PathHandle;
 
 use self::personal::PersonalFiles;
 use self::repository::GitFolders;
+pub use self::repository::is_worktree_config_on;
 use self::system::is_system;
 use crate::BackendContext;
 use crate::protected_folders::ProtectedFolders;

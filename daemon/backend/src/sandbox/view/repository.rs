@@ -9,6 +9,7 @@ use hermes_sys::fs::PathHandle;
 
 use super::hook_paths::{HookPaths, normalized};
 use super::{Mount, SandboxView};
+use crate::files::open_unfollowed;
 use crate::protected_folders::ProtectedFolders;
 use crate::sandbox::protection::{AGENT_SETTINGS, Placeholder, Protection};
 
@@ -81,7 +82,7 @@ impl SandboxView {
             for path in &paths {
                 if path.ends_with("hooks") {
                     placeholders.insert(path.clone(), Placeholder::Folder);
-                } else if path.ends_with("config.worktree") {
+                } else if path.ends_with("config.worktree") && is_worktree_config_on(path) {
                     placeholders.insert(path.clone(), Placeholder::File { ignored_by: None });
                 }
             }
@@ -162,6 +163,14 @@ impl SandboxView {
         })
     }
 
+    /// Whether a sandbox can have put a worktree at this path, where it can also remove it.
+    fn may_have_made(&self, worktree: &Path, read_only: &[PathBuf]) -> bool {
+        // The person may have one at the same path in their own `/tmp`.
+        let is_there = |real: PathBuf| real.exists() && (real == worktree || !worktree.exists());
+        !read_only.iter().any(|path| worktree.starts_with(path))
+            && self.on_host(worktree).is_some_and(is_there)
+    }
+
     /// Returns the submodules that are checked out.
     fn add_git_paths(&self, repository: &GitFolders, paths: &mut Vec<PathBuf>) -> Vec<GitFolders> {
         let GitFolders { top, git_dir, common_dir } = repository;
@@ -179,8 +188,7 @@ impl SandboxView {
                 Some(other) if other.starts_with(common_dir) && !top.starts_with(&other) => {
                     paths.extend([record, other]);
                 }
-                // The sandbox may have made this one itself.
-                Some(other) if self.on_host(&other).is_some_and(|it| it.exists()) => {}
+                Some(other) if self.may_have_made(&other, paths) => {}
                 _ => paths.push(record),
             }
         }
@@ -198,6 +206,19 @@ impl SandboxView {
         paths.extend((!open.is_empty()).then(|| git_dir.join("modules")));
         submodules
     }
+}
+
+/// Whether git may read the `config.worktree` at this path, which takes a key in the main config.
+pub fn is_worktree_config_on(file: &Path) -> bool {
+    // A linked worktree's record has no config, and lies two folders below the one that has.
+    let mut configs = file.ancestors().skip(1).step_by(2).take(2).map(|it| it.join("config"));
+    let read = |config: PathBuf| {
+        // `short_text` needs `/proc/self`, which the helper lacks in a sandbox.
+        let (file, mut text) = (open_unfollowed(&config).ok()?, String::new());
+        file.take(MAX_TEXT_BYTES).read_to_string(&mut text).ok().map(|_| text)
+    };
+    let text = configs.find(|it| it.exists()).and_then(read);
+    text.is_none_or(|text| text.to_lowercase().contains("worktreeconfig"))
 }
 
 /// The top of the linked worktree that this git folder is the record of.
