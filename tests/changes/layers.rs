@@ -143,22 +143,47 @@ fn a_reinstall_by_the_person_is_told_and_shows_in_the_next_command() {
 
 #[test]
 #[ignore = "needs user namespaces and bubblewrap: packaging/components/worktrees.sh"]
-fn a_command_that_starts_by_deleting_an_overlay_succeeds() {
+fn a_command_can_remove_an_overlay_once_it_is_empty() {
     for hermes in BACKENDS.map(project) {
-        let before = files(&hermes.project);
+        let (before, data) = (files(&hermes.project), hermes.project.join("data"));
+        let data = data.display();
         let (_, results) = work(
             &hermes,
             &[
                 shell("touch node_modules/own; rm -f data/1"),
-                shell("rm -rf node_modules/ absent && mkdir node_modules && ls -A node_modules"),
-                shell("false && rm -rf data; ls data | wc -l"),
-                shell("cd src && rm -r data; cd ..; ls data | wc -l"),
-                shell("rm -r data && test ! -e data"),
+                shell(
+                    "sh -c 'rm -rf $0' node_modules/ && mkdir node_modules && ls -A node_modules",
+                ),
+                shell("rmdir data; ls data | wc -l"),
+                shell("mkdir src/data && rmdir src/data && ls data | wc -l"),
+                shell(format!("perl -e 'unlink <$ARGV[0]/*>; rmdir $ARGV[0] or die $!' {data}")),
+                shell("git clean -qfdX && test ! -e data -a ! -e odd*/node_modules"),
             ],
         );
-        assert_eq!(json!(results).column("exit_code"), [0; 5], "{results:?}");
+        assert_eq!(json!(results).column("exit_code"), [0; 6], "{results:?}");
+        assert!(results.iter().all(|it| it["backend_note"].is_null()), "{results:?}");
         assert_eq!(results[1]["output"], "");
         assert!(results[2..4].iter().all(|it| it["output"].text().ends_with("599")));
         assert!(files(&hermes.project) == before);
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces and bubblewrap: packaging/components/worktrees.sh"]
+fn a_process_can_remove_folders_after_its_command_and_while_it_is_ended() {
+    for hermes in BACKENDS.map(project) {
+        let late = "until [ -e go ]; do sleep 0.01; done; rm -r node_modules; echo $? >code";
+        let trapped = "mkdir a; trap 'rmdir a; exit' TERM; while :; do sleep 0.01; done";
+        let (_, results) = work(
+            &hermes,
+            &[
+                shell(format!("({late}) &")),
+                shell("touch go; until [ -s code ]; do sleep 0.01; done; cat code"),
+                ("terminal", json!({"command": trapped, "timeout": 1})),
+                shell("test ! -e a"),
+            ],
+        );
+        assert_eq!(results[1]["output"], "0");
+        assert_eq!(json!(results).column("exit_code"), [0, 0, 124, 0], "{results:?}");
     }
 }

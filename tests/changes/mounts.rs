@@ -120,11 +120,11 @@ fn a_result_in_a_layer_is_kept_and_named_and_an_untouched_worktree_goes() {
 
 #[test]
 #[ignore = "needs user namespaces and bubblewrap: packaging/components/worktrees.sh"]
-fn a_layer_that_was_emptied_is_gone_for_the_next_command() {
+fn a_layer_that_was_emptied_stays_as_an_ordinary_folder() {
     for hermes in BACKENDS.map(project) {
-        let remake = "test ! -e node_modules && mkdir node_modules && echo own >node_modules/c";
+        let remake = "mv node_modules old && mkdir node_modules && echo own >node_modules/c";
         let (entry, results) =
-            work(&hermes, &[shell("touch a; rm -rf node_modules"), shell(remake)]);
+            work(&hermes, &[shell("touch a; rm -rf node_modules/*"), shell(remake)]);
         assert_contains(results[0]["backend_note"].text(), "node_modules was a mount point");
         assert_eq!(results[1]["exit_code"], 0, "{results:?}");
         let id = entry["subagent_id"].text();

@@ -8,6 +8,7 @@ pub mod mounts;
 pub mod namespaces;
 pub mod overlay;
 pub mod pid_namespace;
+pub mod rmdir_hook;
 mod seccomp;
 mod shared_domain;
 

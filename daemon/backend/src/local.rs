@@ -85,6 +85,10 @@ impl Local {
         let wrapper = worktree.map(|mounted| ShellWrapper {
             namespaces: &mounted.namespaces,
             sandbox: None,
+            removable: match (&self.worktree, &restriction) {
+                (Some(mounts), Restriction::None) => mounts.layers(),
+                _ => Vec::new(),
+            },
             start_failure: "the command could not enter its worktree's namespace",
         });
         let spec =
@@ -130,7 +134,6 @@ impl Backend for Local {
     }
 
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
-        self.worktree.iter().for_each(|mounts| mounts.unmount_deleted_layers(&command));
         let worktree = self.open_worktree().await?;
         Ok(Box::new(self.launch(
             &command,

@@ -153,8 +153,6 @@ impl Sandbox {
         let (bubblewrap, mut base) = (self.bubblewrap(), self.base_env(&command));
         if read_only {
             crate::build_folders::redirect(&mut base, Path::new("/tmp"));
-        } else if let Some(mounts) = &bubblewrap.worktree {
-            mounts.unmount_deleted_layers(&command);
         }
         let sandbox = bubblewrap.open(command.agent, read_only).await?;
         Ok(match *command.agent != bubblewrap.agent || command.input || command.pty {
@@ -167,7 +165,8 @@ impl Sandbox {
 impl OpenSandbox {
     fn wrapper(&self, protection: Protection) -> ShellWrapper<'_> {
         let sandbox = Some((&self.lease, protection));
-        ShellWrapper { namespaces: &self.namespaces, sandbox, start_failure: ENTRY_FAILURE }
+        let (namespaces, removable) = (&self.namespaces, Vec::new());
+        ShellWrapper { namespaces, sandbox, removable, start_failure: ENTRY_FAILURE }
     }
 }
 
@@ -194,7 +193,10 @@ impl Bubblewrap {
             has_workdir: command.workdir.is_some(),
         };
         let restriction = if *network { Restriction::NoAbstractSockets } else { Restriction::None };
-        let (wrapper, grace, limits) = (Some(sandbox.wrapper(protection)), *grace, *limits);
+        let worktree = self.worktree.iter().filter(|_| !sandbox.read_only);
+        let removable = worktree.flat_map(|mounts| mounts.layers()).collect();
+        let wrapper = Some(ShellWrapper { removable, ..sandbox.wrapper(protection) });
+        let (grace, limits) = (*grace, *limits);
         let spec = ShellSpec { command, start, wrapper, prefix: &[], grace, restriction, limits };
         ShellProcess::prepare(shared, spec)
     }

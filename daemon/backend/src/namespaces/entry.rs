@@ -16,7 +16,7 @@ use hermes_sys::fs::{PathHandle, memory_file};
 use hermes_sys::process::{Child, SpawnOptions, own_program};
 use serde::{Deserialize, Serialize};
 
-use super::worktree::WorktreeMountSpec;
+use super::worktree::{MountedLayer, WorktreeMountSpec};
 use crate::sandbox::Protection;
 use crate::script::error_summary;
 
@@ -48,6 +48,7 @@ pub enum HelperTask {
         env: Env,
         cwd: PathBuf,
         protection: Option<Protection>,
+        removable: Vec<MountedLayer>,
     },
     /// Mounts overlays, and then hides the folder from which they take their parts.
     MountCaches {
@@ -64,6 +65,8 @@ pub struct ShellWrapper<'a> {
     pub namespaces: &'a Namespaces,
     /// For a sandbox, its lease and what a command cannot change there.
     pub sandbox: Option<(&'a File, Protection)>,
+    /// The layers of a worktree, unless the command may not write.
+    pub removable: Vec<MountedLayer>,
     /// What to say if the shell never starts.
     pub start_failure: &'static str,
 }
@@ -79,7 +82,8 @@ impl ShellWrapper<'_> {
                 && name != AGENT_MARKER
         });
         let protection = self.sandbox.as_ref().map(|(_, protection)| protection.clone());
-        let task = HelperTask::Run { env, cwd: cwd.into(), protection };
+        let task =
+            HelperTask::Run { env, cwd: cwd.into(), protection, removable: self.removable.clone() };
         let mut descriptors = descriptors_for(self.namespaces, task)?;
         if let Some((lease, _)) = &self.sandbox {
             descriptors.push((LEASE_FD, lease.try_clone()?.into()));

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use hermes_proto::env::Env;
 use hermes_sys::confine::namespaces::Namespaces;
 use hermes_sys::confine::overlay::{Overlay, OverlayMounter};
+use hermes_sys::confine::rmdir_hook::RmdirHook;
 use hermes_sys::confine::{mounts, pid_namespace};
 use hermes_sys::fd::inherited;
 use hermes_sys::fs::PathHandle;
@@ -19,6 +20,7 @@ use hermes_sys::process::set_own_name;
 use super::entry::{
     FIRST_NAMESPACE_FD, FLAG, HelperSpec, HelperTask, LEASE_FD, NO_DIRECTORY, PROGRAM_FD, SPEC_FD,
 };
+use super::worktree::MountedLayer;
 use crate::sandbox::{Protection, init};
 
 const FAILED: u8 = 125;
@@ -44,8 +46,10 @@ fn run() -> Result<u8> {
     let namespaces = Namespaces::inherited(FIRST_NAMESPACE_FD, layout)?;
     let enter = || namespaces.enter().context("cannot enter a namespace");
     match task {
-        HelperTask::Run { env, cwd, protection } => {
+        HelperTask::Run { env, cwd, protection, removable } => {
+            let hook = MountedLayer::hook(&removable);
             enter()?;
+            hook.map(RmdirHook::install).transpose()?;
             return match protection {
                 Some(protection) => run_in_sandbox(&namespaces, &protection, &env, &cwd),
                 None => execute(&env, &cwd),

@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use self::lower_folders::LowerStamps;
+pub use self::removal::MountedLayer;
 use super::entry::{self, HelperTask, ReadyHelper};
 use super::helper::mount_each;
 use super::key_of;
@@ -130,7 +131,7 @@ impl WorktreeMounts {
         };
         *slot = Some(mounted.clone());
         *lock(&self.opened) = Arc::downgrade(&mounted);
-        self.give_up_emptied_layers(&mounted);
+        self.unmount_emptied_layers(&mounted);
         self.protect_link_targets(&mounted)?;
         Ok(mounted)
     }
@@ -138,11 +139,11 @@ impl WorktreeMounts {
     /// Returns what the agent should hear of its layers after a call.
     pub fn take_notes(&self) -> Vec<String> {
         let mounted = lock(&self.opened).upgrade();
-        let emptied = mounted.iter().flat_map(|mounted| self.give_up_emptied_layers(mounted));
+        let emptied = mounted.iter().flat_map(|mounted| self.unmount_emptied_layers(mounted));
         let notes = emptied.map(|folder| {
             format!(
-                "{} was a mount point, which a command can empty but not remove. It is gone now; if \
-                 the command stopped at that, run the rest of it.",
+                "{} was a mount point, and is an ordinary folder now that it is empty. If the \
+                 command found it busy, run it again.",
                 folder.display()
             )
         });

@@ -155,7 +155,12 @@ impl Bubblewrap {
         descriptors.extend(caches.iter().map(|caches| (CACHE_LOCK_FD, caches.lock.as_fd())));
         let env =
             Env::from_iter([(AGENT_MARKER, &*marker), ("HOME", &view.home.to_string_lossy())]);
-        let task = HelperTask::Run { env: Env::default(), cwd: "/".into(), protection: None };
+        let task = HelperTask::Run {
+            env: Env::default(),
+            cwd: "/".into(),
+            protection: None,
+            removable: Vec::new(),
+        };
         let own = descriptors_for(within, task)?;
         let launch = HelperLaunch { own, more: descriptors, program: argv, env };
         launch.run_until_ready(spawner).context(START_FAILURE)?;

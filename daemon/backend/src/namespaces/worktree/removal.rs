@@ -1,89 +1,77 @@
-//! Removing a layer's mount point, which no command in the namespace can do. From outside that
-//! works, and ends the mount in every namespace.
+//! Letting a command remove a layer, whose mount point no process in the namespace can remove. From
+//! outside that works, and ends the mount in every namespace.
 
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use hermes_sys::confine::rmdir_hook::RmdirHook;
+use hermes_sys::file_id::FileId;
 use hermes_sys::fs::PathHandle;
+use serde::{Deserialize, Serialize};
 
 use super::{MountedWorktree, WorktreeMounts, is_empty};
-use crate::Command;
+
+/// Where a layer is mounted, and the folder of what was written to it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct MountedLayer {
+    mount_point: PathBuf,
+    written: PathBuf,
+}
+
+impl MountedLayer {
+    /// Returns a hook that unmounts an empty layer just before a command removes it. This runs in
+    /// the helper, while that is still outside the namespace.
+    pub fn hook(layers: &[Self]) -> Option<RmdirHook> {
+        let before = |folder: &Path| {
+            if let Some(layer) = layers.iter().find(|layer| layer.is_at(folder))
+                && is_empty(folder)
+            {
+                layer.unmount();
+            }
+        };
+        (!layers.is_empty()).then(|| RmdirHook::start("hermes-layers", &before).ok())?
+    }
+
+    fn is_at(&self, folder: &Path) -> bool {
+        let above = |path: &Path| FileId::at(path.parent()?);
+        folder.file_name() == self.mount_point.file_name()
+            && above(folder) == above(&self.mount_point)
+            && self.written.is_dir()
+    }
+
+    /// Leaves an ordinary, empty folder in the layer's place.
+    fn unmount(&self) -> Option<()> {
+        let above = PathHandle::open_without_links(self.mount_point.parent()?).ok()?;
+        let folder = above.path().join(self.mount_point.file_name()?);
+        fs::remove_dir(&folder).ok()?;
+        let _ = fs::rename(&self.written, self.written.with_file_name("emptied"));
+        fs::create_dir(folder).ok()
+    }
+
+    fn starts_with_deletion(&self) -> bool {
+        // An overlay records a deletion as a device.
+        let first = fs::read_dir(&self.written).into_iter().flatten().flatten().next();
+        first.is_some_and(|it| it.file_type().is_ok_and(|kind| kind.is_char_device()))
+    }
+}
 
 impl WorktreeMounts {
-    /// If the command starts by deleting a layer, leaves it an ordinary, empty folder to delete.
-    pub fn unmount_deleted_layers(&self, command: &Command<'_>) {
-        let cwd = command.shell.cwd.as_deref().unwrap_or(command.workspace);
-        let cwd = cwd.join(command.workdir.unwrap_or_default());
-        for path in deleted_first(command.text, cwd) {
-            let path = self.bounds.as_mounted(&path);
-            for (layer, written) in self.bounds.live_layers() {
-                let folder = self.bounds.own.join(&layer.folder);
-                if folder.starts_with(&path)
-                    && let Some((above, name)) = give_up(&folder, &written)
-                {
-                    let _ = fs::create_dir(above.path().join(name));
-                }
-            }
-        }
+    pub fn layers(&self) -> Vec<MountedLayer> {
+        let all = self.bounds.live_layers().map(|(layer, written)| MountedLayer {
+            mount_point: self.bounds.own.join(&layer.folder),
+            written,
+        });
+        all.collect()
     }
 
-    /// Removes the layers that a command has emptied, and returns their paths from the top.
-    pub(super) fn give_up_emptied_layers(&self, mounted: &MountedWorktree) -> Vec<PathBuf> {
-        let mut removed = Vec::new();
-        for (layer, written) in self.bounds.live_layers() {
-            let folder = self.bounds.own.join(&layer.folder);
-            // An overlay records a deletion as a device.
-            let is_deletion = |it: fs::DirEntry| it.file_type().is_ok_and(|it| it.is_char_device());
-            let mut entries = fs::read_dir(&written).into_iter().flatten().flatten();
-            if entries.next().is_some_and(is_deletion)
-                && is_empty(&mounted.path(&folder))
-                && give_up(&folder, &written).is_some()
-            {
-                removed.push(layer.folder.clone());
-            }
-        }
-        removed
+    /// Unmounts the layers that a command has emptied, and returns their mount points. So a second
+    /// try removes them where the kernel refuses the hook.
+    pub(super) fn unmount_emptied_layers(&self, mounted: &MountedWorktree) -> Vec<PathBuf> {
+        let is_emptied = |layer: &MountedLayer| {
+            layer.starts_with_deletion() && is_empty(&mounted.path(&layer.mount_point))
+        };
+        let emptied = self.layers().into_iter().filter(is_emptied);
+        emptied.filter_map(|layer| layer.unmount().map(|()| layer.mount_point)).collect()
     }
-}
-
-/// Returns the folder that the mount point was in, and its name there.
-fn give_up<'a>(folder: &'a Path, written: &Path) -> Option<(PathHandle, &'a std::ffi::OsStr)> {
-    let (above, name) = folder.parent().zip(folder.file_name())?;
-    let above = PathHandle::open_without_links(above).ok()?;
-    fs::remove_dir(above.path().join(name)).ok()?;
-    let _ = fs::rename(written, written.with_file_name("emptied"));
-    Some((above, name))
-}
-
-/// Returns folders that a command is sure to delete before it does anything else: those that an
-/// `rm -r` names in plain words, with at most a `cd` before it.
-fn deleted_first(text: &str, mut cwd: PathBuf) -> Vec<PathBuf> {
-    let is_plain = |word: &str| word.chars().all(|c| c.is_alphanumeric() || "/._-@+".contains(c));
-    let mut text = text.trim_start();
-    if let Some((folder, rest)) = text.strip_prefix("cd ").and_then(|it| it.split_once("&&"))
-        && is_plain(folder.trim())
-        && !folder.trim().is_empty()
-    {
-        (cwd, text) = (cwd.join(folder.trim()), rest.trim_start());
-    }
-    let Some(rest) = text.strip_prefix("rm ") else { return Vec::new() };
-    let rest = rest.split([';', '&', '|', '\n', '#', '<', '>']).next().unwrap_or_default();
-    // Quotes and expansions change where words begin and end.
-    if rest.contains(['\'', '"', '\\', '`', '$', '(']) {
-        return Vec::new();
-    }
-    let (flags, names): (Vec<_>, Vec<_>) =
-        rest.split_whitespace().partition(|word| word.starts_with('-'));
-    let letters = String::from_iter(flags.iter().map(|flag| match *flag {
-        "--recursive" => "r",
-        "--force" => "f",
-        _ => &flag[1..],
-    }));
-    if !letters.contains(['r', 'R']) || !letters.chars().all(|c| "rRfv".contains(c)) {
-        return Vec::new();
-    }
-    // `rm` refuses a path that ends in a dot.
-    let is_sure = |name: &&str| is_plain(name) && !name.trim_end_matches('/').ends_with('.');
-    names.into_iter().filter(is_sure).map(|name| cwd.join(name)).collect()
 }
