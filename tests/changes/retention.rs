@@ -62,20 +62,27 @@ fn the_trash_evicts_whole_merges_then_caches_and_then_what_is_old() {
     let hermes = repository("printf 'out\\nnode_modules\\n' >.gitignore");
     hermes.configure("undo:\n  trash_max_size_mb: 1");
     let large = "mkdir node_modules; head -c 2000000 /dev/zero >node_modules/x";
-    let tasks = [format!("{large}; echo 1 >a; echo result >out"), format!("{large}; echo 2 >b")];
+    let tasks =
+        [format!("{large}; echo 1 >a; cp node_modules/x out"), format!("{large}; echo 2 >b")];
     let place = place_in_trash(
         &hermes.json(&["merge", &delegate(&hermes, json!(tasks.map(|task| worktree_task(&task))))]),
     );
     let count = || fs::read_dir(hermes.home.join("trash")).unwrap().count();
     eventually("the trash to shrink", || count() == 1 && !place.join("node_modules").exists());
-    assert_eq!(hermes.read(place.join("out")), "result\n");
 
-    hermes.kill_daemon();
-    let label = place.with_file_name(".trashed.json");
-    let mut aged: Value = serde_json::from_str(&hermes.read(&label)).unwrap();
-    aged["at"] = (aged["at"].as_f64().unwrap() - 31.0 * 86_400.0).into();
-    hermes.write(&label, aged.to_string());
-    hermes.start_daemon();
+    let age = |days: f64| {
+        hermes.kill_daemon();
+        let label = place.with_file_name(".trashed.json");
+        let mut aged: Value = serde_json::from_str(&hermes.read(&label)).unwrap();
+        aged["at"] = (aged["at"].as_f64().unwrap() - days * 86_400.0).into();
+        hermes.write(&label, aged.to_string());
+        hermes.start_daemon();
+    };
+    age(29.0);
+    hermes.run(&["merge", &delegate(&hermes, json!([worktree_task("echo 3 >c")]))]).ok();
+    eventually("the newer worktree to go", || count() == 1);
+    assert_eq!(fs::metadata(place.join("out")).unwrap().len(), 2_000_000);
+    age(2.0);
     eventually("the old worktree to go", || count() == 0);
 }
 

@@ -691,7 +691,7 @@ sections! {
         /// How long a merged worktree stays in the trash, unless its session is deleted first.
         trash_days: u64 [1..] = 30,
         /// The room for the trash. Past it, worktrees that were merged whole go first, then caches
-        /// such as `node_modules`, then the oldest that have been there for an hour.
+        /// such as `node_modules`. What was not merged stays for `undo.trash_days`.
         trash_max_size_mb: u64 [1..] = 5000,
     }
 

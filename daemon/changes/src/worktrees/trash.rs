@@ -14,8 +14,6 @@ use serde::{Deserialize, Serialize};
 use crate::disk::{self, StoredPath};
 
 const LABEL: &str = ".trashed.json";
-/// A folder that a message has just pointed to stays this long, whatever its size.
-const GRACE_SECONDS: f64 = 3600.0;
 
 /// The folder in which merged worktrees are kept for a while.
 pub struct Trash {
@@ -87,7 +85,8 @@ impl Trash {
         own.try_for_each(|(folder, _)| remove(&folder))
     }
 
-    /// Over the size limit, fully merged worktrees go first, then caches, and then the oldest.
+    /// Over the size limit, fully merged worktrees go first, and then caches. What did not land has
+    /// no other copy, so it stays for its whole time.
     pub fn enforce_limits(&self, limits: TrashLimits) -> Result<()> {
         let (_guard, now) = (lock(&self.emptying), hermes_proto::now());
         let mut kept = Vec::new();
@@ -102,25 +101,26 @@ impl Trash {
             kept.push((folder, label));
         }
         kept.sort_by(|(_, a), (_, b)| a.at.total_cmp(&b.at));
-        for round in 0..3 {
-            for index in 0..kept.len() {
-                if kept.iter().filter_map(|(_, label)| label.size).sum::<u64>() <= limits.bytes {
-                    return Ok(());
-                }
-                let (folder, label) = &mut kept[index];
-                if (round == 0 && !label.has_leftovers)
-                    || (round == 2 && now - label.at > GRACE_SECONDS)
-                {
-                    remove(folder)?;
-                    (label.size, label.caches) = (None, Vec::new());
-                } else if round == 1 && !label.caches.is_empty() {
-                    for cache in std::mem::take(&mut label.caches) {
-                        let place = disk::AnchoredPath::find(&folder.join(cache.0));
-                        place.iter().try_for_each(|place| disk::remove_tree(&place.path))?;
-                    }
-                    measure(folder, label);
-                }
+        let mut total: u64 = kept.iter().filter_map(|(_, label)| label.size).sum();
+        // The sort is stable, so the oldest of each kind stay first.
+        kept.sort_by_key(|(_, label)| label.has_leftovers);
+        for (folder, mut label) in kept {
+            if total <= limits.bytes {
+                break;
             }
+            total -= label.size.unwrap_or(0);
+            if !label.has_leftovers {
+                remove(&folder)?;
+                continue;
+            }
+            if !label.caches.is_empty() {
+                for cache in std::mem::take(&mut label.caches) {
+                    let place = disk::AnchoredPath::find(&folder.join(cache.0));
+                    place.iter().try_for_each(|place| disk::remove_tree(&place.path))?;
+                }
+                measure(&folder, &mut label);
+            }
+            total += label.size.unwrap_or(0);
         }
         Ok(())
     }
