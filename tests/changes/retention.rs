@@ -345,3 +345,32 @@ fn a_command_does_not_reach_the_persons_tree_through_a_link() {
         (vec![true, true, true, false], "old\n".into())
     );
 }
+
+#[test]
+fn a_worktree_outlives_the_pruning_of_the_history_that_it_began_from() {
+    for branch in [&[][..], &["--branch", "landed"]] {
+        let hermes = repository("seq 9 >a");
+        sh(&hermes, "sed -i s/1/draft/ a; git commit -qam draft");
+        let work = "sed -i s/9/nine/ a; git commit -qam nine; echo b >b";
+        let entry = run_tasks(&hermes, json!([worktree_task(work)]))["results"][0].take();
+        let (id, own) = (entry["subagent_id"].text(), entry["worktree"].text());
+        sh(
+            &hermes,
+            "start=$(git rev-parse HEAD); sed -i s/draft/one/ a; git commit -qa --amend -m one
+             git reflog expire --expire=now --all; git gc -q --prune=now
+             if git cat-file -e $start; then exit 1; fi",
+        );
+        let log = format!("cd {own}; git fsck --no-dangling >&2; git log --format=%s 2>&1");
+        assert_eq!(sh(&hermes, &log), "nine\ndraft\nfirst\n");
+        let merged = hermes.json(&[&["merge", id], branch].concat());
+        if !branch.is_empty() {
+            sh(&hermes, "git checkout -q landed; git fsck --no-dangling");
+        }
+        assert_eq!(sh(&hermes, "cat a b | xargs"), "one 2 3 4 5 6 7 8 nine b\n", "{merged}");
+
+        hermes.run(&["sessions", "prune", "-y", "--older-than", "0s"]).ok();
+        hermes.crash_and_restart();
+        let history = hermes.home.join("sessions/changes/history");
+        eventually("the links to go", || fs::read_dir(&history).unwrap().count() == 0);
+    }
+}

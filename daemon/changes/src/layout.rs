@@ -9,6 +9,8 @@ use hermes_proto::ids::AgentId;
 
 /// This lies among the sessions' files, which no sandbox sees and no copy of a profile takes.
 const FOLDER: &str = "sessions/changes";
+/// This folder of a home has the copies of the history that worktrees borrow.
+pub const HISTORY: &str = "sessions/changes/history";
 
 /// The paths in a home at which this crate stores things.
 #[derive(Clone)]
@@ -36,6 +38,10 @@ impl StorageLayout {
     /// Returns the folder that holds a worktree's checkout and what Hermes knows about it.
     pub fn worktree(&self, id: &AgentId) -> PathBuf {
         self.worktrees().join(id.as_str())
+    }
+
+    pub fn history(&self) -> PathBuf {
+        self.home.join(HISTORY)
     }
 
     pub fn trash(&self) -> PathBuf {

@@ -119,9 +119,11 @@ impl Changes {
         });
         let changes = self.clone();
         let shrunk = match forgotten.await {
-            Ok(true) => tasks::spawn_blocking(move || changes.shrink_stores(u64::MAX))
-                .await
-                .unwrap_or(Ok(())),
+            Ok(true) => {
+                let shrink =
+                    move || changes.shrink_stores(u64::MAX).and(changes.drop_unused_history());
+                tasks::spawn_blocking(shrink).await.unwrap_or(Ok(()))
+            }
             other => other.map(drop),
         };
         shrunk.unwrap_or_else(|error| tracing::warn!("{error:#}"));
@@ -140,6 +142,7 @@ impl Changes {
     fn enforce_limits(&self) -> Result<()> {
         let config = Settings::load(&self.layout.home, &Default::default())?.config;
         self.worktrees.trash.enforce_limits(TrashLimits::of(&config))?;
+        self.drop_unused_history()?;
         let size_limit = size_limit(&config);
         if self.worktrees.size_of_stores() > size_limit / 4 {
             self.shrink_stores(size_limit / 4)?;
@@ -155,6 +158,16 @@ impl Changes {
     fn shrink_stores(&self, size_limit: u64) -> Result<()> {
         let Ok(_unused) = self.stores_in_use.try_write() else { return Ok(()) };
         self.worktrees.shrink_stores(size_limit)
+    }
+
+    fn drop_unused_history(&self) -> Result<()> {
+        // The first look keeps nobody waiting.
+        if !self.worktrees.unused_history()?.is_empty()
+            && let Ok(_unused) = self.stores_in_use.try_write()
+        {
+            self.worktrees.unused_history()?.iter().try_for_each(|copy| disk::remove_tree(copy))?;
+        }
+        Ok(())
     }
 
     async fn recover(self: &Arc<Self>, journal: &Journal) -> Result<()> {

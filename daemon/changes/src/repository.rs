@@ -214,6 +214,10 @@ impl Repository {
         Ok(())
     }
 
+    pub fn has_commit(&self, id: &str) -> Result<bool> {
+        Ok(self.resolve(&format!("{id}^{{commit}}"))?.is_some())
+    }
+
     pub fn resolve(&self, name: &str) -> Result<Option<String>> {
         let output =
             self.query_git()?.args(["rev-parse", "--quiet", "--verify", name]).output(&[])?;

@@ -87,7 +87,8 @@ impl Caller {
         if card.is_none() {
             self.refuse_for_card(&session, Bypass::Discard).await?;
         }
-        ChangeReview(self.services()).discard(&session, &ids, &self.actor).await
+        let discarded = ChangeReview(self.services()).discard(&session, &ids, &self.actor).await;
+        discarded.inspect(|_| self.services().changes.enforce_limits_later())
     }
 
     pub(super) async fn capture_work(&self, params: CaptureWork) -> Result<CapturedWork, Error> {

@@ -34,7 +34,8 @@ pub struct WorktreeBounds {
     pub workspace: PathBuf,
     /// The objects that the worktree's history is borrowed from.
     pub objects: PathBuf,
-    /// Other folders that its git reads: submodules' objects, LFS files and keys of filters.
+    /// Other folders that its git reads: copies of the history, submodules' objects, LFS files and
+    /// keys of filters.
     pub borrowed: Vec<PathBuf>,
     pub start: WorktreeOrigin,
     /// What `own` was before each move of the home, the latest last.

@@ -17,6 +17,7 @@ use hermes_home::worktree::{BOUNDS_FILE, WorktreeBounds, WorktreeOrigin};
 use hermes_proto::ids::AgentId;
 
 use super::git_settings::{GitSettings, GitUser};
+use super::history;
 use super::leftovers::REFERENCES;
 use super::state::{EXCLUDES, Fingerprint};
 use super::store::{FileTree, TreeStore, WorkingTree};
@@ -166,7 +167,8 @@ impl TreeStore {
         let format =
             if *source == self.repository { self.format.clone() } else { source.format()? };
         git::init_git_dir(&git_dir, &format, &branch, CONFIG)?;
-        git::set_alternates(&git_dir, &[&source.objects()])?;
+        let history = history::keep(&self.layout, source)?;
+        git::set_alternates(&git_dir, &[&source.objects(), &history])?;
         let mut packed = String::new();
         for [name, id, target] in &references {
             match target.is_empty() {
@@ -199,8 +201,8 @@ impl TreeStore {
         // The config is written only now, since the host's git must not see the programs that the
         // config names.
         settings.write_to(&git_dir, true)?;
-        let mut borrowed =
-            Vec::from_iter(Some(source.common_dir.join("lfs/objects")).filter(|it| it.is_dir()));
+        let mut borrowed = vec![history];
+        borrowed.extend(Some(source.common_dir.join("lfs/objects")).filter(|it| it.is_dir()));
         for name in KEY_FOLDERS {
             let mut places =
                 [&source.git_dir, &source.common_dir].into_iter().map(|folder| folder.join(name));

@@ -24,6 +24,12 @@ impl Worktrees {
         let (store, parent) = (self.store(&old.repository)?, old.working_tree());
         let files =
             FileTree { left_out: old.large_files.keys().cloned().collect(), ..old.result.clone() };
+        let mut start = old.bounds.start.clone();
+        if let Some(commit) = &start.commit
+            && !old.repository.has_commit(commit)?
+        {
+            start.commit = old.repository.head()?;
+        }
         let mut checkout = store.check_out(CheckoutSpec {
             id: &id,
             user: &old.user,
@@ -31,7 +37,7 @@ impl Worktrees {
             workspace: &old.bounds.workspace,
             parent: &parent,
             files: &files,
-            start: old.bounds.start.clone(),
+            start,
         })?;
         checkout.move_into_place()?;
         // The conversation that it continues names the source's folder.

@@ -8,6 +8,7 @@ mod combine;
 mod create;
 mod fork;
 mod git_settings;
+mod history;
 mod ignored;
 mod layer_files;
 mod leftovers;
@@ -144,6 +145,9 @@ impl Worktrees {
     /// Returns the worktree with the files that it has now as its result.
     pub fn refresh(&self, worktree: Worktree) -> Result<Worktree> {
         if !worktree.is_present() {
+            if let Ok(store) = self.store(&worktree.repository) {
+                store.restore_pruned(&worktree)?;
+            }
             return Ok(worktree);
         }
         let worktree = self.unpacked(worktree)?;
@@ -152,6 +156,7 @@ impl Worktrees {
 
     fn refresh_as(&self, working: WorkingTree, worktree: Worktree) -> Result<Worktree> {
         let store = self.store(&worktree.repository)?;
+        store.restore_pruned(&worktree)?;
         let result =
             sparse::without_cone_changes(&store, &worktree, store.capture(&working, u64::MAX)?)?;
         uncommitted::put_back(&store, Worktree { result, ..worktree })

@@ -211,14 +211,8 @@ impl Worktrees {
             layers: Vec::new(),
             ..disk::load(&folder.join(BOUNDS_FILE))?.unwrap_or(worktree.bounds.clone())
         };
-        let has_history = bounds
-            .start
-            .commit
-            .as_ref()
-            .map(|commit| worktree.repository.resolve(&format!("{commit}^{{commit}}")));
-        if has_history.transpose()?.is_some_and(|found| found.is_none())
-            || !packed.join(".git/HEAD").exists()
-        {
+        let has_start = bounds.start.commit.as_ref().map(|it| worktree.repository.has_commit(it));
+        if has_start.transpose()? == Some(false) || !packed.join(".git/HEAD").exists() {
             bounds.start = checkout.bounds.start.clone();
         } else {
             restore_history(&store, &base, &packed.join(".git"), &checkout.top())?;

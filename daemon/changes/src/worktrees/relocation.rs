@@ -9,7 +9,8 @@ use hermes_home::worktree::{BOUNDS_FILE, WorktreeBounds};
 use hermes_proto::ids::{AgentId, SessionId};
 
 use super::{Worktree, Worktrees};
-use crate::{disk, git};
+use crate::disk;
+use crate::layout::HISTORY;
 
 /// Folders that have moved, each from where and to where.
 #[derive(Default)]
@@ -32,13 +33,17 @@ impl Relocation {
         paths.into_iter().chain(&mut bounds.borrowed).for_each(|path| self.update(path));
     }
 
-    fn update_alternates(&self, worktree: &Worktree) -> Result<()> {
+    /// `top` is where the worktree is now, in its place or in the trash.
+    fn update_alternates(&self, worktree: &Worktree, top: &Path) -> Result<()> {
         for inner in worktree.base.submodules.iter().map(|name| &*name.0).chain([Path::new("")]) {
-            let alternates = worktree.bounds.own.join(inner).join(".git/objects/info/alternates");
-            let old = disk::read(&alternates).ok().flatten();
-            if let Some(new) = old.and_then(|old| self.apply(git::path(old.bytes.trim_ascii_end())))
-            {
-                super::write_new(&alternates, format!("{}\n", new.display()).as_bytes())?;
+            let alternates = top.join(inner).join(".git/objects/info/alternates");
+            let Ok(Some(old)) = disk::read(&alternates) else { continue };
+            let moved = |line: &str| self.apply(Path::new(line)).unwrap_or_else(|| line.into());
+            let text = String::from_utf8_lossy(&old.bytes);
+            let new =
+                String::from_iter(text.lines().map(|it| format!("{}\n", moved(it).display())));
+            if new != text {
+                super::write_new(&alternates, new.as_bytes())?;
             }
         }
         Ok(())
@@ -55,6 +60,7 @@ impl Worktrees {
                 continue;
             };
             found.0.insert((there.into(), here.clone()));
+            found.0.insert((there.with_file_name(HISTORY), self.layout.history()));
             let mut above = there.ancestors().zip(here.ancestors());
             let (old, new) = above
                 .find(|(old, new)| old.file_name() != new.file_name())
@@ -80,7 +86,9 @@ impl Worktrees {
             moved.update_bounds(&mut worktree.bounds);
             // Another worktree of the project may have moved it already.
             let _ = std::fs::rename(old_store, self.store_folder(&worktree.repository));
-            moved.update_alternates(&worktree)?;
+            if let Some(top) = self.git_dir_of(&worktree).as_deref().and_then(Path::parent) {
+                moved.update_alternates(&worktree, top)?;
+            }
             self.save(&worktree)?;
         }
         for (id, mut bounds) in self.saved_bounds() {
@@ -107,7 +115,7 @@ impl Worktrees {
             }
             if let Some(commit) = &worktree.bounds.start.commit {
                 ensure!(
-                    repository.resolve(&format!("{commit}^{{commit}}"))?.is_some(),
+                    repository.has_commit(commit)?,
                     "{} is another repository: it lacks the commit {commit:.12} that {} began from",
                     repository.top.display(),
                     worktree.id
@@ -118,7 +126,7 @@ impl Worktrees {
             link_objects(&old.join("objects"), &new.folder.join("objects"))?;
             let old = std::mem::replace(&mut worktree.repository, repository.clone());
             let moved = Relocation([(old.top, repository.top)].into());
-            moved.update_alternates(&worktree)?;
+            moved.update_alternates(&worktree, &worktree.bounds.own)?;
             moved.update_bounds(&mut worktree.bounds);
             let file = worktree.bounds.folder().join(BOUNDS_FILE);
             let saved: Option<WorktreeBounds> = disk::load(&file)?;

@@ -39,6 +39,7 @@ impl Worktrees {
             if !is_wanted {
                 continue;
             }
+            store.restore_pruned(&source)?;
             let trees = source.open_runs().flat_map(|(_, base, result)| [base, result]);
             let trees = String::from_iter(trees.map(|files| format!("{}\n", files.tree)));
             store.take_objects(&other.store_folder(&source.repository), &trees)?;
