@@ -156,6 +156,20 @@ fn a_fork_and_a_rewind_go_on_in_worktrees_of_their_own() {
 }
 
 #[test]
+fn a_rewind_names_the_edits_that_were_merged_and_its_merge_takes_them_out() {
+    let hermes = Hermes::new(crate::rewind::runs_prompts);
+    commit(&hermes, "");
+    let source = hermes.json(&["-w", "-z", "run echo 1 >first"])["session_id"].take();
+    hermes.run(&["-r", source.text(), "-z", "run echo 2 >second"]).ok();
+    hermes.run(&["merge", source.text()]).ok();
+    let rewound = hermes.json(&["sessions", "rewind", source.text()]);
+    assert_contains(&rewound["notes"].to_string(), "rewound worktree: second.");
+    assert_eq!(hermes.read("second"), "2\n");
+    hermes.run(&["merge", rewound["session_id"].text()]).ok();
+    assert_eq!(["first", "second"].map(|name| hermes.project.join(name).exists()), [true, false]);
+}
+
+#[test]
 fn attached_to_a_subagent_references_and_commands_are_of_its_worktree() {
     let latch = Latch::new();
     let command = format!("echo its own >made.txt; {}", latch.command());

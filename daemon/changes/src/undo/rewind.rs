@@ -61,7 +61,8 @@ impl UndoLog {
         }
         let all = Vec::from_iter(self.work_of(&timeline.session)?.into_iter().map(|it| it.0));
         let unrecorded = self.unrecorded(&all, reported)?;
-        let later = Vec::from_iter(all.into_iter().filter(|it| timeline.seq_of(it) >= start_seq));
+        let (later, earlier): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|it| timeline.seq_of(it) >= start_seq);
         let ChangeDetails { top, workspace, .. } =
             later.first().map(|change| change.details.clone()).unwrap_or_default();
         let left = |(path, cause): &(PathBuf, LeftBecause)| LeftFile {
@@ -80,6 +81,7 @@ impl UndoLog {
         let recorded = later.iter().filter(|change| !change.subject.is_empty());
         let notes = BTreeSet::from_iter(recorded.flat_map(|change| change.details.notes.clone()));
         restored.notes.extend(notes);
+        restored.notes.extend(self.note_on_merged(&earlier, &members, &top.0)?);
         restored.files = patch::files(&plan.blobs, &plan.edits, &top.0)?;
         restored.refused = plan.refused.iter().map(|path| display_path(path, &top.0)).collect();
         restored.left.extend(plan.left.iter().map(left));
@@ -118,6 +120,36 @@ impl UndoLog {
             self.worktrees.locks.acquire_blocking(merged.flat_map(|it| it.details.lands))?;
         let undo = self.apply(&timeline.session, details, (&plan.edits, &plan.blobs), None)?;
         Ok(RestoredFiles { change_id: Some(undo.id), ..restored })
+    }
+
+    /// Names the project's files that keep `edits` of the session's own worktree at `top`. A merge
+    /// of that worktree belongs to no turn, so no rewind takes it back.
+    fn note_on_merged(
+        &self,
+        changes: &[Change],
+        edits: &[LoggedEdit],
+        top: &Path,
+    ) -> Result<Option<String>> {
+        let mut first_edits = HashMap::new();
+        for edit in edits {
+            first_edits.entry(display_path(&edit.edit.path, top)).or_insert(edit.seq);
+        }
+        let mut names = BTreeSet::new();
+        for merge in changes.iter().filter(|it| it.details.lands.contains(&it.session.root())) {
+            for landed in self.edits_in_force(std::slice::from_ref(merge))? {
+                let name = display_path(&landed.edit.path, &merge.details.top.0);
+                if first_edits.get(&name).is_some_and(|first| *first < landed.seq) {
+                    names.insert(name);
+                }
+            }
+        }
+        Ok((!names.is_empty()).then(|| {
+            format!(
+                "Edits of those turns were merged, and stay in your own files until you merge the \
+                 rewound worktree: {}.",
+                list_paths(names, top)
+            )
+        }))
     }
 
     /// Force is used only on the files that need it, so a person's lines in the others stay.
