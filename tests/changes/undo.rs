@@ -253,3 +253,26 @@ fn a_read_only_script_takes_no_snapshot_that_could_hold_the_users_edits() {
     assert_eq!(agent.call("execute_code", json!({"code": "print(1)"}))["output"], "1");
     assert!(!hermes.home.join("sessions/changes/snapshots.db").exists());
 }
+
+#[test]
+fn a_patch_that_a_crash_cuts_off_is_applied_whole_or_not_at_all() {
+    let hermes = repository("echo old | tee first >last");
+    let added = String::from_iter((0..400).map(|it| format!("*** Add File: new{it}\n+new\n")));
+    let patch = format!(
+        "*** Begin Patch\n*** Update File: first\n@@\n-old\n+new\n{added}*** Delete File: last\n*** End Patch"
+    );
+    hermes.start_daemon();
+    let (before, daemon) = (files(&hermes.project), hermes.daemon_pid());
+    let id = hermes.spawn(&calls_prompt(&[("patch", json!({"patch": patch}))]));
+    interrupt_when(&hermes.project.join("new0"), daemon);
+    send_signal(daemon, nix::sys::signal::Signal::SIGKILL);
+    wait_gone(daemon);
+    let is_half_done = hermes.project.join("last").exists();
+    hermes.wait(&id);
+    match is_half_done {
+        true => assert_eq!(files(&hermes.project), before),
+        false => {
+            assert_eq!((files(&hermes.project).len(), hermes.read("first")), (401, "new\n".into()))
+        }
+    }
+}

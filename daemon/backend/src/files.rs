@@ -16,8 +16,8 @@ use std::sync::Arc;
 use hermes_core::file_view::ContentHash;
 use tokio_util::sync::CancellationToken;
 
-pub use self::local::LocalFiles;
 pub(super) use self::local::open_unfollowed;
+pub use self::local::{LocalFiles, is_temporary_name};
 pub(super) use self::worktree::WorktreeFiles;
 
 /// The file operations of one backend.

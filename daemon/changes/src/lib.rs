@@ -10,6 +10,7 @@ mod layout;
 mod merging;
 mod overview;
 mod patch;
+mod pending_writes;
 mod repository;
 mod session_agents;
 mod snapshots;
@@ -35,6 +36,7 @@ use self::layout::StorageLayout;
 use self::merging::Merges;
 pub use self::merging::{CheckEnv, MergeOutcome};
 pub use self::overview::Overview;
+pub use self::pending_writes::PendingWrite;
 pub use self::session_agents::SessionAgents;
 pub use self::snapshots::is_cache;
 use self::undo::{ChangeSelector, UndoLog};
@@ -176,6 +178,7 @@ impl Changes {
             .into_iter()
             .map(|name| self.layout.scratch().join(name));
         let leftovers = Vec::from_iter(scratch.chain(self.worktrees.unfinished_folders()));
+        self.roll_back_writes();
         self.worktrees.upgrade()?;
         let moved = self.worktrees.find_relocation();
         for (old, new) in &moved.0 {

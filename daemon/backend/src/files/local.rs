@@ -22,6 +22,8 @@ use super::{
 };
 
 const MAX_SYMLINKS: usize = 40;
+const TEMPORARY_PREFIX: &str = ".hermes-";
+const TEMPORARY_SUFFIX: &str = ".tmp";
 
 /// The file operations of this machine, which refuse the journal and the key files.
 pub struct LocalFiles {
@@ -253,8 +255,13 @@ fn changed() -> io::Error {
 
 fn temporary() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".hermes-").suffix(".tmp").rand_bytes(12);
+    builder.prefix(TEMPORARY_PREFIX).suffix(TEMPORARY_SUFFIX).rand_bytes(12);
     builder
+}
+
+/// Whether a write that was cut off may have left a file of this name.
+pub fn is_temporary_name(name: &str) -> bool {
+    name.starts_with(TEMPORARY_PREFIX) && name.ends_with(TEMPORARY_SUFFIX)
 }
 
 fn folder_of(path: &Path) -> &Path {

@@ -201,6 +201,7 @@ fn read_inspection(answer: &str) -> Option<(FileEntry, Option<Vec<u8>>)> {
 }
 
 /// Checks and writes everything beside its place first, so that only renames are left to fail.
+/// Those are one compound command, so a script that arrives in part runs none of them.
 fn change_script(changes: &[FileChange]) -> String {
     let (mut stage, mut commit, mut temporaries) = (String::new(), String::new(), String::new());
     let mut verify = String::new();
@@ -243,7 +244,7 @@ fn change_script(changes: &[FileChange]) -> String {
     format!(
         "set -e; refuse() {{ printf 'cannot change %s: %s' \"$p\" \"$1\"; exit 1; }}\n\
          holds() {{ sum=$(sha256sum <\"$p\") || refuse 'sha256sum cannot read it'; [ \"${{sum%% *}}\" = $1 ]; }}\n\
-         trap {} EXIT\n{stage}{verify}{commit}trap - EXIT",
+         trap {} EXIT\n{stage}{verify}{{ :\n{commit}}}\ntrap - EXIT",
         quote(&format!("rm -f{temporaries} 2>/dev/null"))
     )
 }

@@ -74,16 +74,20 @@ pub async fn run_recorded<T: Send + 'static>(
     work: impl FnOnce(&dyn Files, &dyn Fn(&[FileChange]) -> Result<()>) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     ensure!(!cx.cancel.is_cancelled(), "stopped; nothing was changed");
-    let (author, recorder) =
-        (recording::begin_change(cx, None).await?, cx.changes.undo.recorder.clone());
+    let (author, store) = (recording::begin_change(cx, None).await?, cx.changes.clone());
+    let is_here = cx.config.terminal.works_in_host_folder();
     let recorded = move |files: &dyn Files| {
-        work(files, &|changes| match author.clone() {
-            Some(author) => {
-                recorder.edit(author, &Vec::from_iter(changes.iter().map(FileChange::path)), || {
-                    Ok(files.apply(changes)?)
-                })
+        work(files, &|changes| {
+            let write = || {
+                let pending = (is_here && changes.len() > 1).then(|| store.begin_write(changes));
+                let _pending = pending.transpose().context("cannot keep the old files")?;
+                anyhow::Ok(files.apply(changes)?)
+            };
+            let paths = Vec::from_iter(changes.iter().map(FileChange::path));
+            match author.clone() {
+                Some(author) => store.undo.recorder.edit(author, &paths, write),
+                None => write(),
             }
-            None => Ok(files.apply(changes)?),
         })
     };
     finish(start(cx, recorded)).await
