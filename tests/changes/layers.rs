@@ -187,3 +187,21 @@ fn a_process_can_remove_folders_after_its_command_and_while_it_is_ended() {
         assert_eq!(json!(results).column("exit_code"), [0, 0, 124, 0], "{results:?}");
     }
 }
+
+#[test]
+#[ignore = "needs user namespaces and bubblewrap: packaging/components/worktrees.sh"]
+fn a_relative_link_out_of_the_project_can_be_read_and_not_written() {
+    let hermes = project("local");
+    sh(
+        &hermes,
+        "mkdir -p ../shared/lib; echo mine >../shared/lib/f; ln -s ../../shared/lib src/lib; git add src/lib",
+    );
+    let (entry, results) =
+        work(&hermes, &[shell("cat src/lib/f; echo agent >src/lib/f; touch new")]);
+    assert_contains(results[0]["output"].text(), "mine\n");
+    assert_contains(results[0]["output"].text(), "Read-only");
+    let merged = hermes.json(&["merge", entry["subagent_id"].text()]);
+    assert_eq!(merged["files"].column("path"), ["new"]);
+    hermes.run(&["sessions", "prune", "-y", "--older-than", "0s"]).ok();
+    assert_eq!(hermes.read("src/lib/f"), "mine\n");
+}

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::symlink;
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use hermes_home::user_home;
@@ -32,10 +33,14 @@ pub fn add_targets(bounds: &mut WorktreeBounds, hermes_home: &Path) {
             && path.to_str().is_some()
     };
     let mut open = Vec::from_iter(bounds.overlays().into_iter().flat_map(|it| it.lower));
-    open.push(bounds.own.clone());
+    let own_target = |link: PathBuf| {
+        target_outside(&link, &bounds.own).or_else(|| reconnect(bounds, &link, &can_mount))
+    };
+    let mut own_targets =
+        Some(BTreeSet::from_iter(links_in(&bounds.own).into_iter().filter_map(own_target)));
     let (mut environments, mut others) = (BTreeSet::new(), BTreeSet::new());
-    while let Some(folder) = open.pop() {
-        for target in shared_scan(&folder).into_iter().filter(|it| can_mount(it)) {
+    while let Some(targets) = own_targets.take().or_else(|| Some(shared_scan(&open.pop()?))) {
+        for target in targets.into_iter().filter(|it| can_mount(it)) {
             if !is_python_environment(&target) {
                 others.insert(target);
             } else if environments.insert(target.clone()) {
@@ -77,21 +82,51 @@ fn shared_scan(folder: &Path) -> BTreeSet<PathBuf> {
     let scan = running.get(folder).and_then(Weak::upgrade).unwrap_or_default();
     running.insert(folder.into(), Arc::downgrade(&scan));
     drop(running);
-    scan.get_or_init(|| targets_in(folder)).clone()
+    let targets = || links_in(folder).iter().filter_map(|it| target_outside(it, folder)).collect();
+    scan.get_or_init(targets).clone()
 }
 
-fn targets_in(top: &Path) -> BTreeSet<PathBuf> {
-    let (mut targets, mut open) = (BTreeSet::new(), vec![top.to_owned()]);
+fn links_in(top: &Path) -> Vec<PathBuf> {
+    let (mut links, mut open) = (Vec::new(), vec![top.to_owned()]);
     while let Some(folder) = open.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             let Ok(kind) = entry.file_type() else { continue };
             if kind.is_symlink() {
-                let real = entry.path().canonicalize().ok().filter(|it| !it.starts_with(top));
-                targets.extend(real.filter(|it| it.is_file() || it.is_dir()));
+                links.push(entry.path());
             } else if kind.is_dir() && entry.file_name() != ".git" {
                 open.push(entry.path());
             }
         }
     }
-    targets
+    links
+}
+
+fn target_outside(link: &Path, top: &Path) -> Option<PathBuf> {
+    link.canonicalize().ok().filter(|it| !it.starts_with(top) && (it.is_file() || it.is_dir()))
+}
+
+/// Returns where a relative link of the checkout leads from the project. If that lies beside the
+/// project, a link beside the checkout makes it lead there from the worktree too.
+fn reconnect(
+    bounds: &WorktreeBounds,
+    link: &Path,
+    can_protect: &dyn Fn(&Path) -> bool,
+) -> Option<PathBuf> {
+    let way = link.parent()?.strip_prefix(&bounds.own).ok()?.join(fs::read_link(link).ok()?);
+    let target = target_outside(&bounds.project.join(&way), &bounds.project)?;
+    let mut depth = 0;
+    for part in way.components().filter(|_| can_protect(&target)) {
+        match part {
+            Component::Normal(name) if depth == -1 => {
+                // Another link may have needed the same one.
+                let _ = symlink(bounds.project.with_file_name(name), bounds.folder().join(name));
+                break;
+            }
+            Component::Normal(_) if depth >= 0 => depth += 1,
+            Component::ParentDir => depth -= 1,
+            Component::CurDir => {}
+            _ => break,
+        }
+    }
+    Some(target)
 }
