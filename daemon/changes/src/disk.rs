@@ -276,6 +276,13 @@ fn write_temp(temp_name: &Path, content: &FileContent, place: &AnchoredPath) -> 
     file.sync_all()
 }
 
+/// Replaces a file in a folder where a program of the backend may have left a link.
+pub fn write_new(path: &Path, content: &[u8]) -> Result<()> {
+    remove(path)?;
+    let place = AnchoredPath::make(path)?;
+    Ok(File::create_new(&place.path)?.write_all(content)?)
+}
+
 pub fn remove(path: &Path) -> Result<()> {
     match AnchoredPath::find(path).and_then(|place| fs::remove_file(&place.path)) {
         Err(error) if is_absence(&error) || error.kind() == ErrorKind::IsADirectory => Ok(()),

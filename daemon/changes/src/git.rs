@@ -163,7 +163,7 @@ pub fn split_nul(output: &[u8]) -> impl Iterator<Item = &[u8]> {
         .map(move |end| &output[std::mem::replace(&mut start, end + 1)..end])
 }
 
-/// Splits an item into the words before the tab of an item, and the path after it.
+/// Splits an item into the words before its tab, and the path after it.
 pub fn split_item(item: &[u8]) -> (Vec<&str>, &[u8]) {
     let tab = memchr::memchr(b'\t', item).unwrap_or(item.len());
     let words = std::str::from_utf8(&item[..tab]).unwrap_or_default().split(' ');

@@ -22,7 +22,6 @@ use tokio_util::sync::CancellationToken;
 use super::MergeTarget;
 use crate::worktrees::{
     CheckoutSpec, FileTree, GitOutput, TEMPORARY_PREFIX, TemporaryRepository, WorkingTree,
-    write_new,
 };
 use crate::{disk, git, refusal};
 
@@ -212,7 +211,7 @@ impl TemporaryRepository for TemporaryWorktree<'_> {
     fn git(&self, arguments: &[&str], input: &[u8]) -> Result<GitOutput> {
         let mut env = self.context.env.clone();
         env.retain(|name, _| !GIT_LOCATION_VARIABLES.contains(&name.as_str()));
-        write_new(&self.top().join(".git/input"), input)?;
+        disk::write_new(&self.top().join(".git/input"), input)?;
         let words = Vec::from_iter(
             arguments.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))),
         );

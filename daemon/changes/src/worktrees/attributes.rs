@@ -227,7 +227,7 @@ impl Converter<'_> {
         };
         let root = commit(base, &[])?;
         for (name, tree) in [(PRESENT, ours), (label, theirs)] {
-            write_new(
+            disk::write_new(
                 &self.git_dir().join("refs/heads").join(name),
                 commit(tree, &["-p", &root])?.as_bytes(),
             )?;
@@ -273,13 +273,6 @@ impl TemporaryRepository for HostRepository {
             (output.status.code().unwrap_or(-1), git::stderr_summary(&output));
         Ok(GitOutput { code, stderr_summary, stdout: output.stdout })
     }
-}
-
-/// Replaces a file in a folder where a program of the backend may have left a link.
-pub fn write_new(path: &Path, content: &[u8]) -> Result<()> {
-    disk::remove(path)?;
-    let place = disk::AnchoredPath::make(path)?;
-    Ok(std::fs::File::create_new(&place.path)?.write_all(content)?)
 }
 
 fn attribute_files(paths: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {

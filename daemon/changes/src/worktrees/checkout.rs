@@ -174,7 +174,7 @@ impl TreeStore {
             match target.is_empty() {
                 true => writeln!(packed, "{id} {name}")?,
                 false => {
-                    super::write_new(&git_dir.join(name), format!("ref: {target}\n").as_bytes())?
+                    disk::write_new(&git_dir.join(name), format!("ref: {target}\n").as_bytes())?
                 }
             }
         }
@@ -188,7 +188,7 @@ impl TreeStore {
         if let Some(commit) = commit {
             let holder =
                 if agent.is_some() { format!("refs/heads/{branch}") } else { "HEAD".into() };
-            super::write_new(&git_dir.join(holder), format!("{commit}\n").as_bytes())?;
+            disk::write_new(&git_dir.join(holder), format!("{commit}\n").as_bytes())?;
             if let Some(index) = index {
                 fs::copy(index, git_dir.join("index"))?;
                 // Nobody has touched the files since, so git need not read the newest of them

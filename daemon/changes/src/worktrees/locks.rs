@@ -44,7 +44,7 @@ impl WorktreeLocks {
         }
     }
 
-    /// Returns up after a timeout, since a client waits for the answer and a merge's check may run
+    /// Gives up after a timeout, since a client waits for the answer and a merge's check may run
     /// long.
     pub async fn acquire_with_timeout(self: &Arc<Self>, ids: Vec<AgentId>) -> Result<WorktreeLock> {
         tokio::time::timeout(LOCK_TIMEOUT, self.acquire(ids.clone())).await.map_err(|_| {

@@ -37,7 +37,7 @@ use hermes_home::create_private_dir;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_sys::sync::lock;
 
-pub use self::attributes::{Converters, GitOutput, PRESENT, TemporaryRepository, write_new};
+pub use self::attributes::{Converters, GitOutput, PRESENT, TemporaryRepository};
 pub use self::checkout::{CheckoutSpec, TEMPORARY_PREFIX};
 pub use self::combine::CombinedTree;
 pub use self::create::WorktreeSpec;

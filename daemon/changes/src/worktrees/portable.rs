@@ -16,7 +16,6 @@ use super::state::Fingerprint;
 use super::trees::{TreeEntries, TreeEntry};
 use super::{
     CheckoutSpec, Converters, FileTree, GitSettings, TreeStore, WorkingTree, Worktree, Worktrees,
-    write_new,
 };
 use crate::disk::{self, LINK, StoredPath};
 use crate::edit::{BlobFolder, Blobs, FileEdit, FileVersion};
@@ -79,7 +78,9 @@ impl Worktrees {
             let put = |version: &FileVersion, folder: &Path| {
                 let content = blobs.content(version)?;
                 content
-                    .map(|file| write_new(&folder.join(path), &file.bytes).map(|()| file.mode))
+                    .map(|file| {
+                        disk::write_new(&folder.join(path), &file.bytes).map(|()| file.mode)
+                    })
                     .transpose()
             };
             files.push((

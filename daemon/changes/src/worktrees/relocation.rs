@@ -43,7 +43,7 @@ impl Relocation {
             let new =
                 String::from_iter(text.lines().map(|it| format!("{}\n", moved(it).display())));
             if new != text {
-                super::write_new(&alternates, new.as_bytes())?;
+                disk::write_new(&alternates, new.as_bytes())?;
             }
         }
         Ok(())

@@ -179,7 +179,7 @@ impl TreeStore {
                     new.push((metadata.len(), name));
                 }
                 found => {
-                    // Otherwise a link stands where its folder was.
+                    // If it was not found, a link stands where its folder was.
                     files.left_out.extend(found.ok().map(|_| StoredPath(git::path(name).into())));
                     gone.push(name);
                 }
