@@ -37,23 +37,6 @@ fn what_a_person_changes_between_the_calls_is_not_undone_even_in_the_same_file()
 }
 
 #[test]
-fn a_script_does_not_undo_what_a_person_saved_while_a_command_ran() {
-    let (hermes, latch) = (repository("echo old | tee a >b"), Latch::new());
-    let id = hermes.spawn(&calls_prompt(&[shell(format!("echo new >a; {}", latch.command()))]));
-    latch.wait_reached(1);
-    hermes.write("b", "mine\n");
-    latch.open();
-    hermes.wait(&id);
-    assert_contains(&hermes.run(&["undo", &id]).fails(1), "may be yours: b; --partial");
-    assert_eq!(sh(&hermes, "cat a b"), "new\nmine\n");
-    let undone = hermes.json(&["undo", &id, "--partial"]);
-    assert_eq!([&undone["refused"], &undone["unnamed"]], [&json!(["b"]); 2]);
-    assert_eq!(sh(&hermes, "cat a b"), "old\nmine\n");
-    hermes.run(&["undo", undone["undone_id"].text(), "--yes"]).ok();
-    assert_eq!(sh(&hermes, "cat a b"), "old\nold\n");
-}
-
-#[test]
 fn one_subagent_is_undone_without_its_siblings_and_what_cannot_be_told_is_left() {
     let (hermes, begun, written) =
         (repository("echo old | tee a b >c"), Latch::new(), Latch::new());
@@ -75,7 +58,7 @@ fn one_subagent_is_undone_without_its_siblings_and_what_cannot_be_told_is_left()
         "left      c (somebody else may have changed it)",
     );
     assert_eq!(sh(&hermes, "cat a b c; ls"), "old\ntwo\na\nb\nc\n");
-    hermes.run(&["undo", delegation, "--yes"]).ok();
+    hermes.run(&["undo", delegation]).ok();
     assert_eq!(sh(&hermes, "cat a b c"), "old\nold\nold\n");
 }
 

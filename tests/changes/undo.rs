@@ -21,18 +21,15 @@ fn a_turn_is_undone_with_what_its_commands_did_and_the_undo_is_undone() {
     let session = turn(&hermes, &[shell(ODD_CHANGES), write(".env", "A=2")]);
     let after = files(&hermes.project);
     assert_contains(&hermes.run(&["diff", &session]).ok(), "-hidden");
-    assert_contains(
-        &hermes.run(&["undo", &session, "--dry-run", "--yes"]).ok(),
-        "added     doomed",
-    );
+    assert_contains(&hermes.run(&["undo", &session, "--dry-run"]).ok(), "added     doomed");
     assert_eq!(files(&hermes.project), after);
 
-    let undone = hermes.json(&["undo", &session, "--yes"]);
+    let undone = hermes.json(&["undo", &session]);
     assert_eq!(files(&hermes.project), before);
     assert_contains(&hermes.run(&["undo", &session]).fails(1), "nothing to undo");
     hermes.run(&["undo", undone["change_id"].text()]).ok();
     assert_eq!(files(&hermes.project), after);
-    hermes.run(&["undo", &session, "--yes"]).ok();
+    hermes.run(&["undo", &session]).ok();
     assert_eq!((files(&hermes.project), files(&hermes.project.join(".git"))), (before, git_files));
 }
 
@@ -65,7 +62,7 @@ fn a_folder_outside_git_and_small_ignored_files_are_covered() {
         let unnamed = "python3 -c 'import os; os.remove(\"secrets/key\"); open(\".env\", \"w\")'";
         let session = turn(&hermes, &[shell(ODD_CHANGES), shell(unnamed), write("new/b", "b")]);
         sh(&hermes, "! grep -rq only-copy $HERMES_HOME");
-        hermes.run(&["undo", &session, "--yes"]).ok();
+        hermes.run(&["undo", &session]).ok();
         assert_eq!(files(&hermes.project), before);
     }
 }
@@ -215,7 +212,7 @@ fn a_file_that_was_there_before_the_turn_is_never_deleted() {
         );
         let usual =
             [shell(command), shell("mv a c; mv b d; echo 1 >e"), shell("echo 2 | tee d >e")];
-        hermes.run(&["undo", &turn(&hermes, &usual), "--yes"]).ok();
+        hermes.run(&["undo", &turn(&hermes, &usual)]).ok();
         assert_eq!(sh(&hermes, &format!("cat {kept} .env ?")), "mine\nmine\na\nb\n", "{command}");
     }
 }
@@ -226,7 +223,7 @@ fn a_file_that_was_renamed_and_then_edited_goes_back() {
     let before = files(&hermes.project);
     let moves = "git mv x y; echo more >>y; mv a t; mkdir a; mv t a/main; echo more >>a/main";
     let session = turn(&hermes, &[shell(moves)]);
-    hermes.run(&["undo", &session, "--yes"]).ok();
+    hermes.run(&["undo", &session]).ok();
     assert_eq!(files(&hermes.project), before);
 }
 

@@ -30,7 +30,7 @@ fn home_of_format_1() -> (Hermes, Value) {
 #[test]
 fn its_turns_undos_merges_and_unfinished_delegations_are_undone() {
     let (hermes, ids) = home_of_format_1();
-    let undo = |name: &str| hermes.run(&["undo", ids[name].text(), "--yes"]).ok();
+    let undo = |name: &str| hermes.run(&["undo", ids[name].text()]).ok();
     hermes.wait(ids["open"].text());
     undo("open");
     assert_eq!(sh(&hermes, "cat a c .env"), "one\nold\nA=1\n");

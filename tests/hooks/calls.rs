@@ -157,7 +157,7 @@ fn hooks_after_a_call_tell_the_model_and_an_undo_takes_their_edits_back() {
     let result = agent.call("write_file", json!({"path": "a.txt", "content": "one\n"}));
     assert_eq!(result["hook_context"], "line too long");
     assert_eq!(hermes.read("a.txt"), "one\nformatted\n");
-    hermes.run(&["undo", &agent.session, "--yes"]).ok();
+    hermes.run(&["undo", &agent.session]).ok();
     assert!(!exists(&hermes, "a.txt"));
 }
 

@@ -70,9 +70,6 @@ pub struct UndoArgs {
     /// Undo the other files even if some were changed since
     #[arg(long)]
     partial: bool,
-    /// Take back files that changed while a command ran, without asking
-    #[arg(short, long)]
-    yes: bool,
     /// Also take back files that somebody else has changed, or may have
     #[arg(long)]
     force: bool,
@@ -229,10 +226,8 @@ pub async fn undo(args: UndoArgs, app: &App) -> Result<()> {
     let (dry_run, partial, force) = (Some(args.dry_run), Some(args.partial), Some(args.force));
     let mut params = Undo { id: args.id, dry_run, partial, force, ..Undo::default() };
     let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal() && !app.json;
-    if args.yes || (can_ask && args.dry_run) {
-        params.keep_unnamed = Some(false);
-    } else if can_ask && !args.force {
-        let planned = daemon.call(crate::view::changes::preview_of(&params)).await?;
+    if can_ask && !args.dry_run && !args.force {
+        let planned = daemon.call(Undo { dry_run: Some(true), ..params.clone() }).await?;
         if crate::view::changes::needs_question(&planned, &params) {
             note!("{}:", crate::view::changes::UNNAMED);
             planned.unnamed.iter().for_each(|path| note!("  {}", crate::sanitize::line(path)));

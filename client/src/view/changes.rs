@@ -10,11 +10,6 @@ use crate::sanitize;
 
 pub const UNNAMED: &str = "These changed while a command ran, so the edits may be yours";
 
-/// The dry run that shows all that a person may let an undo take back.
-pub fn preview_of(params: &Undo) -> Undo {
-    Undo { dry_run: Some(true), keep_unnamed: Some(false), ..params.clone() }
-}
-
 /// Whether a person should be asked before the undo that this dry run describes.
 pub fn needs_question(planned: &Undone, params: &Undo) -> bool {
     let would_fail = !planned.refused.is_empty() && params.partial != Some(true);
@@ -24,10 +19,7 @@ pub fn needs_question(planned: &Undone, params: &Undo) -> bool {
 /// Describes an undo. `command` gives the command with which the reader would undo a change.
 pub fn describe_undo(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<String> {
     let mut lines = Vec::from_iter(undone.files.iter().map(row));
-    lines.extend(undone.refused.iter().map(|path| match undone.unnamed.contains(path) {
-        true => doubtful_row("refused", path),
-        false => refused_row(path),
-    }));
+    lines.extend(undone.refused.iter().map(|path| refused_row(path)));
     lines.extend(undone.left.iter().map(left_row));
     let kind = match undone.kind {
         ChangeKind::Turn => "turn",

@@ -78,7 +78,7 @@ params! {
         pub partial: Option<bool>,
         /// Also takes back files that somebody else has changed, or may have.
         pub force: Option<bool>,
-        /// Leaves the `unnamed` files, or with false takes them back. Without it they are refused.
+        /// Leaves the files that would be `unnamed`.
         pub keep_unnamed: Option<bool>,
         pub request_id: Option<String>,
     }
@@ -199,13 +199,13 @@ results! {
         pub change_id: Option<ChangeId>,
         /// The files that the undo affects, with what it does to each.
         pub files: Vec<FileChange>,
-        /// Files that were changed since, or are `unnamed`.
+        /// Files that were changed since.
         pub refused: Vec<String>,
         /// Files that stay as they are, and keep no other from being undone.
         #[serde(default)]
         pub left: Vec<LeftFile>,
-        /// Those of `files` and `refused` that changed while a command ran that does not name them,
-        /// so that the edits may be a person's.
+        /// Those of `files` that changed while a command ran that does not name them, so that the
+        /// edits may be a person's.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub unnamed: Vec<String>,
         /// What the change's record does not cover.

@@ -23,11 +23,8 @@ pub(super) fn run(chat: &Chat, arguments: &str) -> Result<Action> {
     let (daemon, params) =
         (chat.daemon.clone(), Undo { id, dry_run, partial, force, ..Undo::default() });
     Ok(Box::pin(async move {
-        if dry_run == Some(true) {
-            return carry_out(daemon, changes::preview_of(&params)).await;
-        }
-        if force != Some(true) {
-            let planned = daemon.call(changes::preview_of(&params)).await?;
+        if dry_run != Some(true) && force != Some(true) {
+            let planned = daemon.call(Undo { dry_run: Some(true), ..params.clone() }).await?;
             if changes::needs_question(&planned, &params) {
                 return Ok(ask(daemon, params, &planned));
             }

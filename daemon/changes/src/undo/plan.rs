@@ -9,14 +9,10 @@ use hermes_proto::methods::LeftBecause;
 use super::log::LoggedEdit;
 use crate::disk::{self, FileContent};
 use crate::edit::{BlobFolder, Blobs, FileEdit, FileVersion};
-use crate::list_paths;
 use crate::snapshots::version_of;
 
 /// Larger texts are not compared line by line.
 const MAX_MERGED_TEXT_BYTES: usize = 1 << 20;
-
-pub const UNNAMED: &str =
-    "changed while a command ran that does not name them, so the edits may be yours";
 
 /// What an undo would write, and which files it would refuse or leave.
 pub struct UndoPlan {
@@ -97,16 +93,6 @@ impl UndoPlan {
         self.edits.retain(|edit| !unnamed.contains(&edit.path));
         self.left.retain(|(path, _)| !unnamed.contains(path));
         unnamed
-    }
-
-    /// Says why files are refused. `unnamed` are those among them that did not change `since`.
-    pub fn refusal_causes(&self, unnamed: &BTreeSet<PathBuf>, since: &str, top: &Path) -> String {
-        let changed = self.refused.iter().filter(|path| !unnamed.contains(*path));
-        let since = format!("were changed after {since}");
-        let causes = [(&*since, list_paths(changed, top)), (UNNAMED, list_paths(unnamed, top))];
-        let causes = causes.iter().filter(|(_, names)| !names.is_empty());
-        Vec::from_iter(causes.map(|(cause, names)| format!("these files {cause}: {names}")))
-            .join("; and ")
     }
 }
 

@@ -1,7 +1,7 @@
 //! Choosing the change that an id stands for, and taking it back. That is a change like any other,
 //! so it can be undone in turn.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -141,9 +141,6 @@ impl UndoLog {
         let force = params.force == Some(true);
         let mut members = self.members(target)?;
         members.retain(|member| !member.undone || selection.names(target));
-        // Format 1 did not note that a merge and an undo know their files.
-        let knows_files = matches!(target.details.kind, ChangeKind::Merge | ChangeKind::Undo);
-        members.iter_mut().for_each(|member| member.named |= knows_files);
         let top = &target.details.top.0;
         selection.narrow(target, &mut members)?;
         let files =
@@ -156,16 +153,10 @@ impl UndoLog {
             _ => HashMap::new(),
         };
         let mut plan = UndoPlan::new(&files, &*self.snapshots, &later, scratch, force)?;
-        let mut undecided = BTreeSet::new();
-        match params.keep_unnamed {
-            Some(true) => {
-                let kept = plan.take_unnamed(&files);
-                plan.left.extend(kept.into_iter().map(|path| (path, LeftBecause::Uncertain)));
-            }
-            None if !force => undecided = plan.take_unnamed(&files),
-            _ => {}
+        if params.keep_unnamed == Some(true) {
+            let kept = plan.take_unnamed(&files);
+            plan.left.extend(kept.into_iter().map(|path| (path, LeftBecause::Uncertain)));
         }
-        plan.refused.extend(undecided.iter().cloned());
         if plan.edits.is_empty() && plan.refused.is_empty() {
             return Err(nothing_to_revert(target, &plan, open.next().map(|(change, _)| change)));
         }
@@ -180,11 +171,7 @@ impl UndoLog {
             files: patch::files(&plan.blobs, &plan.edits, top)?,
             refused: plan.refused.iter().map(|path| display_path(path, top)).collect(),
             left: plan.left.iter().map(left).collect(),
-            unnamed: plan
-                .unnamed(&files)
-                .union(&undecided)
-                .map(|path| display_path(path, top))
-                .collect(),
+            unnamed: plan.unnamed(&files).iter().map(|path| display_path(path, top)).collect(),
             notes: target
                 .details
                 .notes
@@ -199,10 +186,10 @@ impl UndoLog {
         if !plan.refused.is_empty() && (params.partial != Some(true) || plan.edits.is_empty()) {
             let rest =
                 if plan.edits.is_empty() { "" } else { "; --partial undoes the other files" };
-            let causes = plan.refusal_causes(&undecided, target.id.as_str(), top);
-            let flag = if undecided.len() == plan.refused.len() { "--yes" } else { "--force" };
             return Err(refusal(format!(
-                "nothing was undone, since {causes}{rest}; {flag} undoes those too"
+                "nothing was undone, since these files were changed after {}: {}{rest}; --force undoes those too",
+                target.id,
+                list_paths(&plan.refused, top)
             )));
         }
         let reverted = members.iter().filter(|member| member.certain || force);

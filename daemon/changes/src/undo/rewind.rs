@@ -10,11 +10,14 @@ use hermes_proto::methods::{ChangeKind, LeftBecause, LeftFile, RestoredFiles, Re
 
 use super::UndoLog;
 use super::log::{self, Change, ChangeDetails, ChangeStage, LogWriter, LoggedEdit};
-use super::plan::{UNNAMED, UndoPlan};
+use super::plan::UndoPlan;
 use crate::disk::StoredPath;
 use crate::edit::BlobFolder;
 use crate::snapshots::Durability;
 use crate::{display_path, list_paths, patch, refusal};
+
+const UNNAMED: &str =
+    "changed while a command ran that does not name them, so the edits may be yours";
 
 /// Places a session's changes among its events.
 #[derive(Clone)]
@@ -76,8 +79,10 @@ impl UndoLog {
         }
         let (members, force) = (self.edits_in_force(&later)?, params.force == Some(true));
         let mut plan = self.plan_rewind(&members, force)?;
+        let changed_since = list_paths(&plan.refused, &top.0);
         let unnamed = if force { BTreeSet::new() } else { plan.take_unnamed(&members) };
         plan.refused.extend(unnamed.iter().cloned());
+        let unnamed = list_paths(&unnamed, &top.0);
         let recorded = later.iter().filter(|change| !change.subject.is_empty());
         let notes = BTreeSet::from_iter(recorded.flat_map(|change| change.details.notes.clone()));
         restored.notes.extend(notes);
@@ -86,17 +91,20 @@ impl UndoLog {
         restored.refused = plan.refused.iter().map(|path| display_path(path, &top.0)).collect();
         restored.left.extend(plan.left.iter().map(left));
         if params.dry_run == Some(true) {
-            let unnamed = list_paths(&unnamed, &top.0);
             restored.notes.extend(
                 (!unnamed.is_empty()).then(|| format!("These files {UNNAMED}: {unnamed}.")),
             );
             return Ok(restored);
         }
         if !plan.refused.is_empty() && params.partial != Some(true) {
+            let causes =
+                [("were changed after the agent's edits", changed_since), (UNNAMED, unnamed)];
+            let causes = causes.iter().filter(|(_, names)| !names.is_empty());
+            let causes = causes.map(|(cause, names)| format!("these files {cause}: {names}"));
             return Err(refusal(format!(
                 "nothing was rewound, since {}; --partial leaves them as they are, and --force \
                  takes them back too",
-                plan.refusal_causes(&unnamed, "the agent's edits", &top.0)
+                Vec::from_iter(causes).join("; and ")
             )));
         }
         if plan.edits.is_empty() {
