@@ -29,7 +29,7 @@ impl Interrupts {
         .await
     }
 
-    fn of(kinds: &[SignalKind]) -> Result<Self> {
+    pub fn of(kinds: &[SignalKind]) -> Result<Self> {
         Ok(Self(kinds.iter().copied().map(signal).collect::<Result<_, _>>()?))
     }
 }
