@@ -219,6 +219,24 @@ fn a_killed_one_shot_does_not_leave_its_policy_to_the_session() {
 }
 
 #[test]
+fn a_one_shot_that_is_refused_or_pauses_does_not_leave_its_policy_either() {
+    let hermes = Hermes::with_config("agent: {max_turns: 2}", |request| {
+        if request.last_text() == "first" { Reply::text("done") } else { Reply::shell("date +%N") }
+    });
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    rpc.turn(&session, "first");
+    let get = json!({"session_id": session});
+    hermes.run(&["-r", &session, "--yolo", "-z", "/no-such-command"]).exits(1);
+    assert_eq!(rpc.call("session.get", get.clone())["approval_policy"], "ask");
+
+    let prompt = json!({"session_id": session, "text": "go on", "approval_policy": "allow"});
+    rpc.call("session.prompt", prompt);
+    eventually("the pause", || rpc.call("session.get", get.clone())["pause"]["cause"] == "limit");
+    assert_eq!(rpc.call("session.get", get)["approval_policy"], "ask");
+}
+
+#[test]
 fn commands_run_in_the_folder_and_environment_of_their_own_client() {
     let hermes = Hermes::new(|request| match request.step() {
         0 => Reply::shell("echo ${PWD##*/} $SHELL_NAME ${ONLY_FIRST-unset} $PATH"),

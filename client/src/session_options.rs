@@ -120,9 +120,8 @@ impl SessionOptions {
         }
     }
 
-    /// Applies to an earlier session the options that were given. A one-shot's policy ends with
-    /// its run, even if its client is killed.
-    pub async fn update(&self, daemon: &Daemon, session: &SessionId, source: Source) -> Result<()> {
+    /// Applies to an earlier session the options that were given.
+    pub async fn update(&self, daemon: &Daemon, session: &SessionId) -> Result<()> {
         let update = UpdateSession {
             session_id: session.clone(),
             title: None,
@@ -131,7 +130,6 @@ impl SessionOptions {
             provider: self.provider.clone(),
             toolsets: self.toolsets.as_deref().map(names),
             approval_policy: self.policy.chosen(),
-            policy_until_quiet: (source == Source::Oneshot).then_some(true),
             read_only: self.read_only,
             budget: self.budget,
             env: Some(daemon.env()),

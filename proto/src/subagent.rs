@@ -215,6 +215,15 @@ pub enum PauseCause {
     Other,
 }
 
+impl PauseCause {
+    /// Whether a one-shot's run ends at this pause, so that a script does not hang. The other pauses
+    /// are a person's doing, or its client lifts them.
+    pub fn ends_oneshot(self) -> bool {
+        use PauseCause::*;
+        matches!(self, Budget | Loop | Limit | OutOfCredit | Outage | Login)
+    }
+}
+
 /// The token usage and cost of one or more model requests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -132,6 +132,6 @@ async fn run_interactive(mut options: SessionOptions, app: &App) -> Result<()> {
         changes.policy = changes.policy.or(ApprovalPolicy::Ask);
     }
     let id = session.session_id;
-    changes.update(&daemon, &id, Source::Chat).await?;
+    changes.update(&daemon, &id).await?;
     chat::attach(daemon, id.clone(), id.root(), options).await
 }

@@ -112,7 +112,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         }
     };
     if args.session.is_some() {
-        options.update(&daemon, &session_id, Source::Spawn).await?;
+        options.update(&daemon, &session_id).await?;
     }
 
     let (env, request_id) = (Some(daemon.env()), request_id());

@@ -114,6 +114,13 @@ impl Caller {
         let Prompt { session_id, text, images, oneshot, requirements, env, request_id, .. } =
             params;
         let session_id = self.session(&session_id).await?;
+        let policy = params.approval_policy;
+        if policy.is_some() {
+            self.check_access("`approval_policy`", Access::Person)?;
+            if params.next_turn == Some(true) {
+                return Err(Error::invalid("a prompt with a policy cannot wait for the next turn"));
+            }
+        }
         let mut images = Image::checked(&images.unwrap_or_default()).map_err(invalid)?;
         let work = self.sessions().prepare(&session_id, env, None).await?;
         if work.source == Source::Board {
@@ -151,6 +158,7 @@ impl Caller {
                         .try_for_each(|it| tree.check_requirements(it, next_turn))?;
                     let prompted = tree.submit(prompt.clone(), oneshot, next_turn)?;
                     requirements.iter().for_each(|it| tree.require(it));
+                    policy.into_iter().for_each(|it| tree.override_policy(it));
                     Ok(prompted)
                 })
             })
@@ -240,7 +248,6 @@ impl Caller {
             effort,
             toolsets,
             approval_policy,
-            policy_until_quiet,
             read_only,
             budget,
             env,
@@ -248,14 +255,8 @@ impl Caller {
         let session_id = self.session(&session_id).await?;
         let title =
             OptionFuture::from(title.map(|title| self.sessions().mask(&session_id, title))).await;
-        let mut update = SessionUpdate {
-            title,
-            approval_policy,
-            policy_until_quiet: policy_until_quiet == Some(true),
-            read_only,
-            budget,
-            ..SessionUpdate::default()
-        };
+        let mut update =
+            SessionUpdate { title, approval_policy, read_only, budget, ..SessionUpdate::default() };
         let effort = effort.map(|word| word.trim().to_ascii_lowercase());
         let rerouted = model.is_some() || provider.is_some() || effort.is_some();
         if !rerouted && toolsets.is_none() && budget.is_none() {

@@ -50,6 +50,8 @@ params! {
         /// No further prompt will follow: delegation blocks by default, and nobody answers `clarify`.
         pub oneshot: Option<bool>,
         pub requirements: Option<Requirements>,
+        /// Replaces the session's policy until its work ends, or pauses at a limit or a fault.
+        pub approval_policy: Option<ApprovalPolicy>,
         /// The secrets in it replace those that the session holds.
         pub env: Option<Env>,
         pub request_id: Option<String>,
@@ -108,8 +110,6 @@ params! {
         pub effort: Option<String>,
         pub toolsets: Option<Vec<String>>,
         pub approval_policy: Option<ApprovalPolicy>,
-        /// The session gets its earlier policy back when it next becomes quiet.
-        pub policy_until_quiet: Option<bool>,
         /// No agent of the session may change a file.
         pub read_only: Option<bool>,
         /// New totals for the limits that it names.

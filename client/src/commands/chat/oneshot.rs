@@ -10,7 +10,7 @@ use hermes_home::slash::FrontDoor;
 use hermes_proto::event::{BlockedBy, Body};
 use hermes_proto::ids::SessionId;
 use hermes_proto::input::Reference;
-use hermes_proto::methods::{GetEvents, GetSession, Prompt, Prompted, StopSession, UpdateSession};
+use hermes_proto::methods::{GetEvents, GetSession, Prompt, Prompted, StopSession};
 use hermes_proto::session::{ApprovalPolicy, DeniedCall, Outcome, Session, Source};
 use hermes_proto::subagent::{Pause, PauseCause, Status};
 use hermes_sys::tasks;
@@ -20,7 +20,7 @@ use tokio::task::JoinHandle;
 use super::piped_input;
 use super::script_options::{EventPrinter, ScriptOptions};
 use crate::app::App;
-use crate::daemon::{Daemon, StoppedOnPurpose, request_id};
+use crate::daemon::{Daemon, request_id};
 use crate::exit::Exit;
 use crate::output;
 use crate::session_options::{self, SessionOptions};
@@ -52,8 +52,6 @@ pub enum Verbosity {
 #[derive(Default)]
 struct RunState {
     session: Option<(Daemon, SessionId)>,
-    /// The policy to restore, if this run changed that of an earlier session.
-    policy: Option<ApprovalPolicy>,
     /// The prompt's call while it is in flight. A stop must wait for it, or the prompt could arrive
     /// later and run.
     prompt: Option<JoinHandle<Result<Prompted>>>,
@@ -109,15 +107,6 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
         && (cut.is_some() || *status == Status::Paused)
     {
         events.catch_up(daemon, session_id).await?;
-    }
-    // The daemon does this when the session becomes quiet, which a paused or refused run does not.
-    let must_restore = match &outcome {
-        Ok(outcome) => outcome.status == Status::Paused,
-        Err(error) => !error.is::<StoppedOnPurpose>(),
-    };
-    if state.policy.is_some() && must_restore {
-        let (session_id, approval_policy) = (session_id.clone(), state.policy);
-        _ = daemon.call(UpdateSession { session_id, approval_policy, ..Default::default() }).await;
     }
 
     let references = std::mem::take(&mut state.references);
@@ -191,15 +180,8 @@ impl Oneshot {
         };
         let session_id = match &earlier {
             Some(session) => {
-                state.policy = Some(session.approval_policy)
-                    .filter(|old| Some(*old) != options.policy.chosen());
-                let policy = if state.policy.is_some() {
-                    options.policy.clone()
-                } else {
-                    Default::default()
-                };
-                let changes = SessionOptions { policy, ..options.clone() };
-                changes.update(&daemon, &session.session_id, Source::Oneshot).await?;
+                let changes = SessionOptions { policy: Default::default(), ..options.clone() };
+                changes.update(&daemon, &session.session_id).await?;
                 if session.read_only && options.read_only.is_none() {
                     note!("This session is read-only; --read-only=false lifts that.");
                 }
@@ -234,6 +216,7 @@ impl Oneshot {
             images: Some(images),
             oneshot: Some(true),
             requirements: self.script.requirements(),
+            approval_policy: earlier.as_ref().and(options.policy.chosen()),
             env,
             request_id,
             references: Some(true),
@@ -302,7 +285,7 @@ impl Oneshot {
             match event.body {
                 Body::TurnEnded { answer, .. } => so_far.answer = answer,
                 Body::SessionQuiet { outcome } => return Ok(outcome),
-                Body::StatusChanged { pause: Some(pause), .. } if is_lasting(&pause) => {
+                Body::StatusChanged { pause: Some(pause), .. } if pause.cause.ends_oneshot() => {
                     so_far.answer.clear();
                     return paused(&daemon, &session_id, earlier.as_ref(), pause, so_far).await;
                 }
@@ -345,13 +328,6 @@ fn check_is_message(text: &str) -> Result<()> {
     let cause =
         if typed.spec.is_some() { "works only in a chat" } else { "is no skill or custom command" };
     bail!("/{name} {cause}; a leading space sends the prompt as it is")
-}
-
-/// Whether a one-shot should end at this pause, so that a script does not hang. The other pauses
-/// are a user's doing, or this client lifts them.
-fn is_lasting(pause: &Pause) -> bool {
-    use PauseCause::*;
-    matches!(pause.cause, Budget | Loop | Limit | OutOfCredit | Outage | Login)
 }
 
 async fn paused(

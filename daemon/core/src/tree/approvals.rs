@@ -149,6 +149,25 @@ impl Tree {
         }
     }
 
+    /// Replaces the policy for the work of the prompt that has just been queued.
+    pub fn override_policy(&mut self, policy: ApprovalPolicy) {
+        if policy != self.session.view.approval_policy {
+            let session = self.edit_session();
+            session.policy_after_quiet = Some(session.own_policy());
+            session.view.approval_policy = policy;
+            self.allow_covered_calls();
+            self.announce_update();
+        }
+    }
+
+    pub(super) fn restore_policy(&mut self) {
+        if let Some(policy) = self.session.policy_after_quiet {
+            let session = self.edit_session();
+            (session.view.approval_policy, session.policy_after_quiet) = (policy, None);
+            self.announce_update();
+        }
+    }
+
     pub(super) fn withdraw_approval(&mut self, at: AgentIndex) {
         self.resolve(at, None, None, Some(Output::error("not run: the agent was stopped")));
     }

@@ -33,7 +33,6 @@ pub struct SessionUpdate {
     pub choice: Option<ModelChoice>,
     pub rights: Option<Rights>,
     pub approval_policy: Option<ApprovalPolicy>,
-    pub policy_until_quiet: bool,
     pub read_only: Option<bool>,
     pub budget: Option<Budget>,
 }
@@ -126,7 +125,7 @@ impl Tree {
             session.view.title = one_line(&title, TITLE_CHARS);
         }
         if let Some(policy) = update.approval_policy {
-            session.policy_after_quiet = update.policy_until_quiet.then(|| session.own_policy());
+            session.policy_after_quiet = None;
             session.view.approval_policy = policy;
         }
         if let Some(ModelChoice { model, provider, effort }) = update.choice {

@@ -2,7 +2,7 @@
 
 use hermes_proto::event::Body;
 use hermes_proto::session::Outcome;
-use hermes_proto::subagent::Status;
+use hermes_proto::subagent::{PauseCause, Status};
 
 use super::{Agent, AgentIndex, Effect, ROOT, Tree};
 use crate::records::{AgentRun, CallStage, Lifecycle, RunnerState, TaskCommand};
@@ -39,7 +39,19 @@ impl Tree {
         self.session.view.live_subagents = self[ROOT].live_below;
         if std::mem::replace(&mut self.session.active, !quiet) && quiet {
             self.announce_quiet();
+        } else if self.session.policy_after_quiet.is_some() && self.is_held_by_loop() {
+            self.restore_policy();
         }
+    }
+
+    /// Whether all that is left waits for an agent that was paused for a loop. No prompt lifts that
+    /// pause, so it may be older than the prompt.
+    fn is_held_by_loop(&self) -> bool {
+        let loops =
+            |agent: &Agent| agent.state.pause().is_some_and(|it| it.cause == PauseCause::Loop);
+        let goes_on =
+            |agent: &Agent| agent.status() == Status::Running || agent.state.approval().is_some();
+        self.agents.iter().any(loops) && !self.agents.iter().any(goes_on)
     }
 
     fn advance(&mut self, at: AgentIndex) {
@@ -240,6 +252,9 @@ impl Tree {
         let before = std::mem::replace(&mut self[at].announced_cause, cause);
         if status != self[at].state.status || before.zip(cause).is_some_and(|(a, b)| a != b) {
             self.edit(at).status = status;
+            if pause.as_ref().is_some_and(|pause| pause.cause.ends_oneshot()) {
+                self.restore_policy();
+            }
             self.emit(at, Body::StatusChanged { status, pause });
         }
     }
@@ -247,10 +262,7 @@ impl Tree {
     fn announce_quiet(&mut self) {
         self.pending.effects.push(Effect::Quiet);
         self.drop_requirements();
-        if let Some(policy) = self.session.policy_after_quiet.take() {
-            self.edit_session().view.approval_policy = policy;
-            self.announce_update();
-        }
+        self.restore_policy();
         let since = self.session.quiet_seq;
         let mut files = std::mem::take(&mut self.edit(ROOT).run.files_changed);
         let recent = self.agents.iter().filter(|agent| agent.state.run.start_seq >= since);
