@@ -151,7 +151,7 @@ impl Args {
         let mut tasks: Vec<Task> = self.goals.iter().map(task).collect();
         if let Some(path) = &self.tasks {
             // The file's indexes count its own tasks, which come after the goals.
-            let mut listed = task_file::read(path)?;
+            let mut listed = task_file::read(path, Task::default())?;
             let indexes = listed.iter_mut().flat_map(|task| task.after.iter_mut().flatten());
             indexes.for_each(|index| *index = index.saturating_add(tasks.len()));
             tasks.extend(listed);

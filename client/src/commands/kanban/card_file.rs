@@ -1,17 +1,14 @@
 //! The file of `kanban create --tasks`: a JSON or YAML list, whose items are titles or maps of a
 //! card's fields. The fields that a card shares with a task of `spawn` are read as there.
 
-use std::path::Path;
-
-use anyhow::{Context, Result, bail, ensure};
-use hermes_home::config::schema::parse_flag;
+use anyhow::{Context, Result, ensure};
 use hermes_proto::kanban::{CardStatus, MAX_CARDS, NewCard, WorkspaceKind};
 use hermes_proto::subagent::Task;
 use hermes_proto::text::one_line;
 use serde_json::Value;
 
 use super::create::{Workspace, seconds, workspace};
-use crate::commands::spawn::task_file;
+use crate::commands::spawn::task_file::{self, ListItem};
 
 const FIELDS: &str = "title, body, assignee, after, parents, workspace, check, reviewer, budget, \
     agent, model, provider, setup, toolsets, skills, branch, priority, triage, initial_status, \
@@ -19,48 +16,32 @@ const FIELDS: &str = "title, body, assignee, after, parents, workspace, check, r
     worktree";
 const TITLE_CHARS: usize = 200;
 
-pub fn read(path: &Path, defaults: NewCard) -> Result<Vec<NewCard>> {
-    cards(&task_file::document(path, false)?, defaults).with_context(|| path.display().to_string())
-}
+impl ListItem for NewCard {
+    const NOUN: &str = "card";
+    const MAIN_FIELD: &str = "title";
+    const MAX: usize = MAX_CARDS;
 
-fn cards(document: &Value, mut defaults: NewCard) -> Result<Vec<NewCard>> {
-    let items = match document {
-        Value::Array(items) => items,
-        Value::Object(fields) if let Some(Value::Array(items)) = fields.get("tasks") => {
-            for (name, value) in fields.iter().filter(|(name, _)| *name != "tasks") {
-                set(&mut defaults, name, value)?;
-            }
-            items
-        }
-        _ => bail!("expected a list of cards, such as `- title: fix the tests`"),
-    };
-    ensure!(!items.is_empty(), "the list of cards is empty");
-    ensure!(items.len() <= MAX_CARDS, "{} cards are over the limit of {MAX_CARDS}", items.len());
-    let numbered = |(number, item)| {
+    fn set(&mut self, name: &str, value: &Value) -> Result<()> {
+        set(self, name, value)
+    }
+
+    fn at(&self, index: usize) -> Self {
         // With one key for all, the first card would stand for every other.
-        let key = defaults.idempotency_key.as_ref().map(|key| format!("{key}:{number}"));
-        card(item, NewCard { idempotency_key: key, ..defaults.clone() })
-            .with_context(|| format!("card {number}"))
-    };
-    items.iter().enumerate().map(numbered).collect()
-}
+        let key = self.idempotency_key.as_ref().map(|key| format!("{key}:{index}"));
+        Self { idempotency_key: key, ..self.clone() }
+    }
 
-fn card(item: &Value, mut card: NewCard) -> Result<NewCard> {
-    match item {
-        Value::Object(fields) => {
-            fields.iter().try_for_each(|(name, value)| set(&mut card, name, value))?;
+    fn finish(&mut self) -> Result<()> {
+        let title = self.title.trim();
+        ensure!(!title.is_empty(), "it has no title");
+        // A goal may be longer than a title can be, and none of it may be lost.
+        if title.contains('\n') || title.chars().count() > TITLE_CHARS {
+            let rest = self.body.take().map_or(String::new(), |body| format!("\n\n{body}"));
+            self.body = Some(format!("{title}{rest}"));
+            self.title = one_line(title.lines().next().unwrap_or_default(), TITLE_CHARS);
         }
-        title => set(&mut card, "title", title)?,
+        Ok(())
     }
-    ensure!(!card.title.trim().is_empty(), "it has no title");
-    // A goal may be longer than a title can be, and none of it may be lost.
-    let title = card.title.trim();
-    if title.contains('\n') || title.chars().count() > TITLE_CHARS {
-        let rest = card.body.map_or(String::new(), |body| format!("\n\n{body}"));
-        card.body = Some(format!("{title}{rest}"));
-        card.title = one_line(title.lines().next().unwrap_or_default(), TITLE_CHARS);
-    }
-    Ok(card)
 }
 
 fn set(card: &mut NewCard, name: &str, value: &Value) -> Result<()> {
@@ -76,10 +57,7 @@ fn set(card: &mut NewCard, name: &str, value: &Value) -> Result<()> {
         let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         items.iter().map(|item| task_file::text(name, item)).collect()
     };
-    let flag = || {
-        let word = value.as_str().map_or_else(|| value.to_string(), |word| word.trim().into());
-        parse_flag(&word).with_context(|| format!("`{name}` must be true or false"))
-    };
+    let flag = || task_file::flag(name, value);
     let (unreadable, not_whole) =
         (|| format!("`{name}` cannot be read"), || format!("`{name}` must be a whole number"));
     match name {

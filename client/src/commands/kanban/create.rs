@@ -8,7 +8,8 @@ use hermes_proto::ids::CardId;
 use hermes_proto::kanban::{CardStatus, NewCard, WorkspaceKind};
 use hermes_proto::methods::CreateCards;
 
-use super::{Kanban, absolute, card_file};
+use super::{Kanban, absolute};
+use crate::commands::spawn::task_file;
 use crate::daemon::request_id;
 use crate::{exit, output, session_options};
 
@@ -133,7 +134,7 @@ pub async fn run(args: Args, kanban: &Kanban<'_>) -> Result<()> {
         note!("note: --goal-max-turns has no effect: a card is blocked after three reviews.");
     }
     let mut tasks = match &file {
-        Some(path) => card_file::read(path, args.into_card())?,
+        Some(path) => task_file::read(path, args.into_card())?,
         None => vec![args.into_card()],
     };
     for card in tasks.iter_mut().filter(|card| goal && card.reviewer.is_none()) {

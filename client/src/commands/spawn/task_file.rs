@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use hermes_home::config::schema::parse_flag;
 use hermes_home::config::yaml::{self, Node, NodeKind};
 use hermes_home::config::{file, yaml_text};
 use hermes_proto::subagent::{MAX_TASKS, Role, Task};
@@ -14,8 +15,41 @@ use serde_json::Value;
 const FIELDS: &str = "goal, context, toolsets, role, model, max_iterations, read_only, budget, check, \
                       output_schema, check_retries, after, worktree, setup, agent";
 
-pub fn read(path: &Path) -> Result<Vec<Task>> {
-    tasks(&document(path, false)?).with_context(|| path.display().to_string())
+/// An item of a file's list: a task, or a card of the board.
+pub trait ListItem: Clone {
+    const NOUN: &str;
+    /// The field that an item gives if it is only text.
+    const MAIN_FIELD: &str;
+    const MAX: usize;
+
+    fn set(&mut self, name: &str, value: &Value) -> Result<()>;
+
+    /// Makes the item at `index` from the defaults.
+    fn at(&self, _index: usize) -> Self {
+        self.clone()
+    }
+
+    /// Checks an item whose fields are all set.
+    fn finish(&mut self) -> Result<()>;
+}
+
+impl ListItem for Task {
+    const NOUN: &str = "task";
+    const MAIN_FIELD: &str = "goal";
+    const MAX: usize = MAX_TASKS;
+
+    fn set(&mut self, name: &str, value: &Value) -> Result<()> {
+        set(self, name, value)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        ensure!(!self.goal.trim().is_empty(), "it has no goal");
+        Ok(())
+    }
+}
+
+pub fn read<T: ListItem>(path: &Path, defaults: T) -> Result<Vec<T>> {
+    list(&document(path, false)?, defaults).with_context(|| path.display().to_string())
 }
 
 /// A schema as it is written, or the name of a file with one.
@@ -27,7 +61,7 @@ pub fn schema(text: &str) -> Result<Value> {
 }
 
 /// Reads a JSON or YAML file, or stdin for `-`.
-pub fn document(path: &Path, is_schema: bool) -> Result<Value> {
+fn document(path: &Path, is_schema: bool) -> Result<Value> {
     let unreadable = || format!("cannot read {}", path.display());
     let source: Box<dyn Read> = match path.to_str() {
         Some("-") => Box::new(std::io::stdin()),
@@ -86,34 +120,36 @@ fn plain(node: &Node, is_schema: bool) -> Value {
 }
 
 /// The list may stand under `tasks`, beside defaults for its items, as in `delegate_task`.
-fn tasks(document: &Value) -> Result<Vec<Task>> {
-    let mut defaults = Task::default();
+fn list<T: ListItem>(document: &Value, mut defaults: T) -> Result<Vec<T>> {
+    let (noun, main_field, max) = (T::NOUN, T::MAIN_FIELD, T::MAX);
     let items = match document {
         Value::Array(items) => items,
         Value::Object(fields) if let Some(Value::Array(items)) = fields.get("tasks") => {
             for (name, value) in fields.iter().filter(|(name, _)| *name != "tasks") {
-                set(&mut defaults, name, value)?;
+                defaults.set(name, value)?;
             }
             items
         }
-        _ => bail!("expected a list of tasks, such as `- goal: fix the tests`"),
+        _ => bail!("expected a list of {noun}s, such as `- {main_field}: fix the tests`"),
     };
-    ensure!(!items.is_empty(), "the list of tasks is empty");
-    ensure!(items.len() <= MAX_TASKS, "{} tasks are over the limit of {MAX_TASKS}", items.len());
+    ensure!(!items.is_empty(), "the list of {noun}s is empty");
+    ensure!(items.len() <= max, "{} {noun}s are over the limit of {max}", items.len());
     let numbered =
-        |(item, number)| task(item, defaults.clone()).with_context(|| format!("task {number}"));
-    items.iter().zip(0..).map(numbered).collect()
+        |(index, value)| item(value, defaults.at(index)).with_context(|| format!("{noun} {index}"));
+    items.iter().enumerate().map(numbered).collect()
 }
 
-fn task(item: &Value, mut task: Task) -> Result<Task> {
-    match item {
-        Value::Object(fields) => {
-            fields.iter().try_for_each(|(name, value)| set(&mut task, name, value))?
-        }
-        goal => set(&mut task, "goal", goal)?,
+fn item<T: ListItem>(value: &Value, mut item: T) -> Result<T> {
+    match value {
+        Value::Object(fields) => fields.iter().try_for_each(|(name, it)| item.set(name, it))?,
+        text => item.set(T::MAIN_FIELD, text)?,
     }
-    ensure!(!task.goal.trim().is_empty(), "it has no goal");
-    Ok(task)
+    item.finish().map(|()| item)
+}
+
+pub fn flag(name: &str, value: &Value) -> Result<bool> {
+    let word = value.as_str().map_or_else(|| value.to_string(), |word| word.trim().into());
+    parse_flag(&word).with_context(|| format!("`{name}` must be true or false"))
 }
 
 pub fn text(name: &str, value: &Value) -> Result<String> {
@@ -130,11 +166,7 @@ pub fn text(name: &str, value: &Value) -> Result<String> {
 
 pub fn set(task: &mut Task, name: &str, value: &Value) -> Result<()> {
     let text = |value: &Value| text(name, value);
-    let flag = || {
-        let word = value.as_str().map_or_else(|| value.to_string(), |word| word.trim().into());
-        let flag = hermes_home::config::schema::parse_flag(&word);
-        flag.with_context(|| format!("`{name}` must be true or false"))
-    };
+    let flag = || flag(name, value);
     let whole = |value: &Value, least: u32| {
         let number = text(value).ok().and_then(|text| text.trim().parse::<f64>().ok());
         let whole = number.filter(|number| number.fract() == 0.0 && *number >= least.into());
