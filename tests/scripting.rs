@@ -142,6 +142,14 @@ fn refused_calls_of_any_agent_are_listed() {
 }
 
 #[test]
+fn a_refusal_is_said_in_words_whatever_caused_it() {
+    let hermes = Hermes::new(runs_prompts);
+    let write = call_prompt("write_file", json!({"path": "a", "content": ""}));
+    let stderr = hermes.run(&["-z", &write, "--read-only"]).exits(0).stderr;
+    assert_contains(&stderr, "1 refused call, starting with write_file");
+}
+
+#[test]
 fn bad_requirements_are_refused_before_any_request() {
     let hermes = Hermes::new(runs_prompts);
     for (flags, code, cause) in [

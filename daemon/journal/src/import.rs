@@ -161,14 +161,18 @@ impl<'a> ImportPlanner<'a> {
             (None, Some(parent)) if self.is_untouched(&parent.session_id)? => {
                 self.subagent(old, &parent)?;
             }
-            (Some(spec), _)
-                if spec.parent_id.is_none() && self.is_untouched(&spec.session_id)? =>
-            {
+            (Some(spec), _) if spec.parent_id.is_none() => {
                 let sql = "SELECT last_message FROM imports WHERE agent_id = ?";
-                match select(self.db, sql, [id.as_str()], |row| row.get(0))?.pop() {
-                    Some(mark) if self.source.is_live(mark)? => return self.root(old, mark),
-                    _ => self.step.report.skipped += 1,
+                if let Some(mark) = select(self.db, sql, [id.as_str()], |row| row.get(0))?.pop() {
+                    if self.is_untouched(&spec.session_id)? && self.source.is_live(mark)? {
+                        return self.root(old, mark);
+                    }
+                    self.source.each_message(&old.id, mark, |_| {
+                        self.step.report.diverged += 1;
+                        false
+                    })?;
                 }
+                self.step.report.skipped += 1;
             }
             _ => self.step.report.skipped += 1,
         }

@@ -48,7 +48,7 @@ results! {
         pub hits: u32,
     }
 
-    /// The progress of an import. The first five fields count what this step did.
+    /// The progress of an import. Apart from `done` and `total`, it counts what this step did.
     pub struct Imported {
         pub sessions: u64,
         pub subagents: u64,
@@ -59,6 +59,9 @@ results! {
         pub repairs: u64,
         /// Old sessions that are empty, here already, or were continued here.
         pub skipped: u64,
+        /// Those of the skipped whose new messages were left out, as they were continued here or rewound there.
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        pub diverged: u64,
         /// How many old sessions have been dealt with, and how many there are.
         pub done: u64,
         pub total: u64,

@@ -124,6 +124,11 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
         note!("{}", verdict.output.trim_end());
     }
     let outcome = answer.outcome;
+    if let Some(DeniedCall { tool, preview, .. }) = outcome.denied.first().filter(|_| !app.json) {
+        let calls =
+            format::count(outcome.denied.len() + outcome.denied_omitted as usize, "refused call");
+        note!("warning: the run had {calls}, starting with {tool}: {preview}");
+    }
     if oneshot.options.worktree
         && let Ok(detail) = daemon.call(GetSession { session_id: session_id.clone() }).await
         && let Some(advice) = crate::view::changes::worktree_advice(&detail.session, daemon.home())

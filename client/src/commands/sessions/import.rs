@@ -12,6 +12,7 @@ pub async fn run(app: &App) -> Result<()> {
     ensure!(database.exists(), "there is nothing to import: no {}", database.display());
     let daemon = app.daemon().await?;
     let sum = all(&daemon).await?;
+    warning(&sum).iter().for_each(|warning| note!("warning: {warning}"));
     app.print(&sum, |Imported { sessions, subagents, messages, repairs, skipped, .. }| {
         let count = |number: &u64, noun| format::count(*number as usize, noun);
         let (with, messages) = (count(subagents, "subagent"), count(messages, "message"));
@@ -38,6 +39,16 @@ pub async fn run(app: &App) -> Result<()> {
     })
 }
 
+pub fn warning(imported: &Imported) -> Option<String> {
+    (imported.diverged > 0).then(|| {
+        format!(
+            "the new messages of {} were left out: each was continued here, or compacted or rewound \
+             in the Python program, which still has them",
+            format::count(imported.diverged as usize, "session")
+        )
+    })
+}
+
 pub async fn all(daemon: &Daemon) -> Result<Imported> {
     let bar = progress::bar("Importing sessions");
     let mut step = ImportSessions { cursor: None, env: Some(daemon.env()) };
@@ -50,6 +61,7 @@ pub async fn all(daemon: &Daemon) -> Result<Imported> {
             messages: sum.messages + done.messages,
             repairs: sum.repairs + done.repairs,
             skipped: sum.skipped + done.skipped,
+            diverged: sum.diverged + done.diverged,
             done: sum.done.max(done.done),
             ..done
         };
