@@ -32,6 +32,7 @@ mod external_editor;
 mod files;
 mod hermesd;
 mod hint;
+mod http_server;
 mod inbox;
 mod keyboard;
 mod pager;

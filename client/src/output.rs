@@ -52,12 +52,14 @@ pub fn json(data: &impl Serialize) -> Result<()> {
 
 /// Serialises `data`, also escaping the characters that JSON allows but a terminal would act on.
 pub fn json_text(data: &impl Serialize) -> Result<String> {
-    let json = serde_json::to_string(data)?;
-    // Of the controls in ASCII, JSON leaves only DEL as it is.
-    Ok(if json.is_ascii() && !json.contains('\x7f') { json } else { escape_controls(&json) })
+    Ok(escape_controls(serde_json::to_string(data)?))
 }
 
-fn escape_controls(json: &str) -> String {
+fn escape_controls(json: String) -> String {
+    // Of the controls in ASCII, JSON leaves only DEL as it is.
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json;
+    }
     let mut line = String::new();
     for c in json.chars() {
         if sanitize::is_terminal_control(c) {
@@ -71,13 +73,18 @@ fn escape_controls(json: &str) -> String {
 
 /// Prints a table whose columns are as wide as their widest cell.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    let rows = rows.into_iter().map(|row| row.map(|cell| sanitize::line(&cell).into_owned()));
-    let rows: Vec<_> = std::iter::once(header.map(String::from)).chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    print_table(&header, &mut rows.into_iter().map(Vec::from));
+}
+
+/// This is not generic, so that it is compiled once for all tables.
+fn print_table(header: &[&str], rows: &mut dyn Iterator<Item = Vec<String>>) {
+    let mut all = vec![Vec::from_iter(header.iter().copied().map(String::from))];
+    all.extend(rows.map(|row| row.iter().map(|cell| sanitize::line(cell).into_owned()).collect()));
+    let widest = |column: usize| all.iter().map(|row| row[column].width()).max().unwrap_or(0);
+    let widths = Vec::from_iter((0..header.len()).map(widest));
     let mut text = String::new();
-    for row in &rows {
-        for (cell, width) in row.iter().zip(widths) {
+    for row in &all {
+        for (cell, width) in row.iter().zip(&widths) {
             text.push_str(cell);
             text.extend(std::iter::repeat_n(' ', width - cell.width() + 2));
         }

@@ -3,17 +3,19 @@
 use std::net::Ipv4Addr;
 use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use axum::Router;
-use axum::http::{StatusCode, Uri};
 use hermes_sys::tasks;
+use hyper::{StatusCode, Uri};
 use nix::poll::{PollFd, PollFlags, poll};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::http_server::{self, Handler};
 
 const TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// How long the browser gets to take its page.
@@ -49,10 +51,14 @@ impl RedirectListener {
     pub async fn receive(self) -> Result<Redirect> {
         let (arrivals, mut arrived) = mpsc::unbounded_channel::<Arrival>();
         let (port, pastes, over) = (self.port()?, arrivals.clone(), CancellationToken::new());
-        let router = Router::new().fallback(move |uri: Uri| page(port, uri, arrivals.clone()));
-        let serving =
-            axum::serve(self.0, router).with_graceful_shutdown(over.clone().cancelled_owned());
-        let server = tasks::spawn(async move { _ = serving.await });
+        let handler: Handler = Arc::new(move |request| {
+            let page = page(port, request.uri().clone(), arrivals.clone());
+            Box::pin(async move {
+                let (status, text) = page.await;
+                http_server::response(status, "text/plain; charset=utf-8", text.into())
+            })
+        });
+        let server = tasks::spawn(http_server::serve(self.0, handler, over.clone()));
         let listening = over.drop_guard();
         let reader = tasks::spawn_blocking(move || read_paste(&pastes));
         let arrival = tokio::time::timeout(TIMEOUT, arrived.recv()).await;

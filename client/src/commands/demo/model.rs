@@ -6,18 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::extract::State;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
-use axum::routing::post;
-use axum::{Json, Router};
 use hermes_sys::tasks;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::{Response, StatusCode};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use super::script::{self, ChatMessage, SyncPoint};
+use crate::http_server::{self, Handler};
 
 /// Lets someone who is watching see the steps come one by one.
 const THINKING_MILLIS: std::ops::Range<u64> = 300..550;
@@ -46,8 +45,9 @@ impl ScriptedModel {
         let (reached, released) = Default::default();
         let sync_points = Arc::new(SyncState { interactive, reached, released });
         let address = listener.local_addr()?;
-        let routes = Router::new().route("/v1/chat/completions", post(answer));
-        tasks::spawn(axum::serve(listener, routes.with_state(sync_points.clone())).into_future());
+        let shared = sync_points.clone();
+        let handler: Handler = Arc::new(move |request| Box::pin(route(shared.clone(), request)));
+        tasks::spawn(http_server::serve(listener, handler, Default::default()));
         Ok(Self { address, sync_points })
     }
 
@@ -64,10 +64,19 @@ impl ScriptedModel {
     }
 }
 
-async fn answer(
-    State(sync_points): State<Arc<SyncState>>,
-    Json(request): Json<Request>,
-) -> impl IntoResponse {
+async fn route(sync_points: Arc<SyncState>, request: hyper::Request<Incoming>) -> Response<String> {
+    let refusal = |status| http_server::response(status, "text/plain", String::new());
+    if request.uri().path() != "/v1/chat/completions" {
+        return refusal(StatusCode::NOT_FOUND);
+    }
+    let body = request.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+    let Ok(request) = serde_json::from_str(&String::from_utf8_lossy(&body)) else {
+        return refusal(StatusCode::BAD_REQUEST);
+    };
+    http_server::response(StatusCode::OK, "text/event-stream", answer(&sync_points, request).await)
+}
+
+async fn answer(sync_points: &SyncState, request: Request) -> String {
     let reply = script::next_reply(&request.messages);
     match reply.sync_point {
         Some(sync_point) => {
@@ -90,7 +99,7 @@ async fn answer(
     }
     let finish_reason = if reply.call.is_some() { "tool_calls" } else { "stop" };
     let chunk = json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]});
-    ([(CONTENT_TYPE, "text/event-stream")], format!("data: {chunk}\n\ndata: [DONE]\n\n"))
+    format!("data: {chunk}\n\ndata: [DONE]\n\n")
 }
 
 async fn wait_for_point(sync_points: &watch::Sender<BTreeSet<SyncPoint>>, sync_point: SyncPoint) {

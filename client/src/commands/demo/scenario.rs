@@ -107,7 +107,8 @@ async fn list_subagents(demo: &DemoEnv) -> Result<[Subagent; 3]> {
         subagents: Vec<Subagent>,
     }
     let listed = demo.run_hidden(&["list", "--all", "--json"]).await?;
-    let Listed { mut subagents } = serde_json::from_slice(&listed)?;
+    // `from_slice` would compile a second parser for a subagent and all its parts.
+    let Listed { mut subagents } = serde_json::from_str(str::from_utf8(&listed)?)?;
     subagents.sort_by_key(|subagent| subagent.task_index);
     subagents.try_into().ok().context("there are not three subagents")
 }
