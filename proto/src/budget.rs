@@ -1,12 +1,11 @@
 //! Limits on spending, and the words that people write them in.
 
-mod limit;
+pub(crate) mod limit;
 
 use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
-use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
@@ -20,19 +19,20 @@ const EXAMPLES: &str = "write it like usd=5, tokens=200k, seconds=90 or 2h, with
 /// Limits on spending. Work stops at the first that it would pass, and an absent one does not
 /// apply. A request may give `"none"` to lift a limit that would otherwise stay or come from the
 /// config.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
     /// Input plus output.
     #[serde(skip_serializing_if = "Option::is_none", with = "limit")]
-    #[schemars(with = "Option<limit::Written<u64>>")]
+    #[cfg_attr(test, schemars(with = "Option<crate::openrpc::BudgetLimit<u64>>"))]
     pub tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none", with = "limit")]
-    #[schemars(with = "Option<limit::Written<f64>>")]
+    #[cfg_attr(test, schemars(with = "Option<crate::openrpc::BudgetLimit<f64>>"))]
     pub usd: Option<f64>,
     /// Seconds of work. Time spent queued, paused, asleep or waiting for a person is left out.
     #[serde(skip_serializing_if = "Option::is_none", with = "limit")]
-    #[schemars(with = "Option<limit::Written<f64>>")]
+    #[cfg_attr(test, schemars(with = "Option<crate::openrpc::BudgetLimit<f64>>"))]
     pub seconds: Option<f64>,
 }
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Set for every command that an agent runs. By it the daemon finds stray processes, and tells an
@@ -11,7 +10,8 @@ use serde::{Deserialize, Serialize};
 pub const AGENT_MARKER: &str = "HERMES_AGENT_MARKER";
 
 /// Environment variables, by name.
-#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Env(pub BTreeMap<String, String>);
 

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::history::{ToolCall, UserKind};
@@ -12,7 +11,8 @@ use crate::session::{Approval, Decision, Outcome, Session};
 use crate::subagent::{Entry, Pause, Status, Subagent, Tokens};
 
 /// Something that happened to an agent of a session.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Event {
     /// Counts from 1 in each session, with no gaps. Events that skip the journal have none.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,7 +25,8 @@ pub struct Event {
 }
 
 /// The type of an event, with the fields of that type.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Body {
     SessionCreated {
@@ -162,12 +163,13 @@ pub enum Body {
     /// Events were dropped, so list again. It is sent only on `daemon.subscribe`, and has no `seq`.
     Lagged,
     #[serde(other)]
-    #[schemars(skip)]
+    #[cfg_attr(test, schemars(skip))]
     Unknown,
 }
 
 /// One changed part of a file, with a few lines around it. Secrets are masked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct FileEdit {
     pub path: PathBuf,
     /// Where it starts in the new file, from 1.
@@ -185,7 +187,8 @@ pub struct FileEdit {
 }
 
 /// What refused a tool call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum BlockedBy {
     Person,

@@ -4,15 +4,13 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::one_line;
 
 /// A chat service that the gateway connects to.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Platform {
     Telegram,
@@ -53,7 +51,8 @@ impl fmt::Display for Platform {
 }
 
 /// A chat, or a thread in one. It is written `platform:chat[:thread]`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Target {
     // The outbox finds waiting messages by this as JSON text, so a new field must be left out of it
     // when absent.

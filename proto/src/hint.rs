@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::{PoisonError, RwLock};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 static PROGRAM: RwLock<String> = RwLock::new(String::new());
@@ -29,7 +28,8 @@ impl fmt::Display for ProgramName {
 }
 
 /// A command that deals with an error or ends a pause.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Hint {
     /// What follows `hermes` and its `-p`. A word in capitals is for the person to fill in.
     pub arguments: Vec<String>,

@@ -1,12 +1,12 @@
 //! An agent's history: what its model is sent, in a form that belongs to no provider.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::image::Image;
 
 /// One message of an agent's history.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "role", rename_all = "snake_case")]
 pub enum Message {
     User(UserMessage),
@@ -15,7 +15,8 @@ pub enum Message {
 }
 
 /// A message to the model from a person, another agent or Hermes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct UserMessage {
     pub kind: UserKind,
     pub text: String,
@@ -41,7 +42,8 @@ impl UserMessage {
 pub const NOTICE_TAG: &str = "[Hermes]";
 
 /// What a message to the model is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum UserKind {
     Prompt,
@@ -59,7 +61,8 @@ pub enum UserKind {
 }
 
 /// A reply of the model.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct AssistantMessage {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -69,14 +72,16 @@ pub struct AssistantMessage {
 }
 
 /// Signatures and reasoning, which go back verbatim to the endpoint that made them and to no other.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ProviderData {
     pub origin: String,
     pub data: serde_json::Value,
 }
 
 /// A model's request to run a tool.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ToolCall {
     /// Not empty, and unique within its message.
     pub id: String,
@@ -89,7 +94,8 @@ pub struct ToolCall {
 }
 
 /// The result of a tool call.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ToolMessage {
     pub call_id: String,
     pub tool: String,

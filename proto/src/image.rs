@@ -8,7 +8,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::one_line;
@@ -20,7 +19,8 @@ const MAX_IN_PROMPT: usize = 10;
 const MAX_PROMPT_BYTES: usize = 2 * MAX_BYTES;
 
 /// A PNG, JPEG, GIF or WebP image in a message.
-#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Image {
     /// The name that is shown where the image cannot be.
     #[serde(default)]

@@ -8,7 +8,6 @@ mod run;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::card::*;
@@ -33,10 +32,8 @@ pub const MAX_CARDS: usize = 10_000;
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
-        #[derive(
-            Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash,
-            serde::Serialize, serde::Deserialize, schemars::JsonSchema,
-        )]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         pub enum $name {
             $($(#[$meta])* #[serde(rename = $word)] $variant,)*
         }
@@ -76,7 +73,8 @@ pub(crate) use words;
 pub type StatusCounts = BTreeMap<CardStatus, usize>;
 
 /// A standing queue of cards, which all profiles of a user share.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Board {
     pub slug: String,
@@ -101,7 +99,8 @@ pub struct Board {
 }
 
 /// A note on a card.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Comment {
     pub author: String,
@@ -110,7 +109,8 @@ pub struct Comment {
 }
 
 /// A file that is kept with a card.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Attachment {
     pub id: u64,
@@ -124,7 +124,8 @@ pub struct Attachment {
 }
 
 /// A chat that hears of a card's endings.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CardSubscription {
     pub task_id: CardId,
     pub platform: Platform,
@@ -143,7 +144,8 @@ pub struct CardSubscription {
 }
 
 /// Why a card waits for a person.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Diagnostic {
     pub kind: DiagnosticKind,

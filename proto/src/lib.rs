@@ -1,5 +1,5 @@
-//! The wire between `hermes` and `hermesd`: methods, events, errors, ids, the line transport and the
-//! OpenRPC document. It must not know of files, processes or models.
+//! The wire between `hermes` and `hermesd`: methods, events, errors, ids and the line transport. A
+//! test makes the OpenRPC document from them. It must not know of files, processes or models.
 //!
 //! The stable interface is the JSON on the socket. These Rust items may change with any release.
 #![doc(hidden)]
@@ -17,7 +17,8 @@ pub mod image;
 pub mod input;
 pub mod kanban;
 pub mod methods;
-pub mod openrpc;
+#[cfg(test)]
+mod openrpc;
 pub mod report;
 pub mod session;
 pub mod subagent;

@@ -22,7 +22,6 @@ mod rewind;
 mod session;
 mod subagent;
 
-use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -49,22 +48,21 @@ pub use self::session::*;
 pub use self::subagent::*;
 use crate::event::Event;
 use crate::kanban::{Attachment, Board, CardEvent};
-use crate::openrpc::Catalog;
 use crate::session::Session;
 use crate::subagent::Subagent;
 
 /// Implemented by the parameters of a method. They refuse unknown fields, to catch misspellings.
-pub trait Method: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+pub trait Method: Serialize + DeserializeOwned + Send + 'static {
     const NAME: &str;
-    type Result: Serialize + DeserializeOwned + JsonSchema + Clone + Send + 'static;
+    type Result: Serialize + DeserializeOwned + Clone + Send + 'static;
 }
 
 /// Implemented by the parameters of a stream of events.
-pub trait Subscription: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+pub trait Subscription: Serialize + DeserializeOwned + Send + 'static {
     const NAME: &str;
     const NOTIFICATION: &str;
     const UNSUBSCRIBE: &str;
-    type Event: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
+    type Event: Serialize + DeserializeOwned + Send + 'static;
 }
 
 macro_rules! methods {
@@ -74,7 +72,8 @@ macro_rules! methods {
             type Result = $result;
         })*
 
-        pub(crate) fn describe_methods(catalog: &mut Catalog) {
+        #[cfg(test)]
+        pub(crate) fn describe_methods(catalog: &mut crate::openrpc::Catalog) {
             $(catalog.method::<$params>();)*
         }
     };
@@ -89,7 +88,8 @@ macro_rules! subscriptions {
             type Event = $event;
         })*
 
-        pub(crate) fn describe_subscriptions(catalog: &mut Catalog) {
+        #[cfg(test)]
+        pub(crate) fn describe_subscriptions(catalog: &mut crate::openrpc::Catalog) {
             $(catalog.subscription::<$params>();)*
         }
     };
@@ -216,13 +216,15 @@ subscriptions! {
 }
 
 /// The result of a method that has nothing to return.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Empty {}
 
 /// Declares parameter structs.
 macro_rules! params {
     ($($item:item)*) => {
-        $(#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        $(#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(deny_unknown_fields)]
         $item)*
     };
@@ -231,7 +233,8 @@ macro_rules! params {
 /// Declares result structs, whose readers ignore fields that they do not know.
 macro_rules! results {
     ($($item:item)*) => {
-        $(#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        $(#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         $item)*
     };
 }

@@ -1,10 +1,14 @@
-//! The OpenRPC document, made from the table of methods and from their types. Nothing here runs
-//! until `rpc.discover` is called, and the client links none of it.
+//! Makes `docs/openrpc.json` from the table of methods and from their types. The daemon serves that
+//! file, so that an install compiles no schema.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
 
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
+use crate::budget::limit::NONE;
 use crate::error::Error;
 use crate::methods::{self, Method, Subscription};
 
@@ -13,7 +17,26 @@ const ABOUT: &str = "JSON-RPC 2.0 on the Unix socket that `hermes daemon socket`
     read. A subscription's events come as the notifications in its `x-notification`, and the `data` \
     of every error is `x-error-data`.";
 
-pub fn document() -> Value {
+const SAVED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/openrpc.json");
+
+#[test]
+fn the_saved_document_describes_this_code() {
+    let made = format!("{:#}\n", document());
+    let saved = std::fs::read_to_string(SAVED).unwrap_or_default();
+    if made != saved && std::env::var_os("HERMES_UPDATE_SNAPSHOT").is_some() {
+        return std::fs::write(SAVED, made).unwrap();
+    }
+    let same = made.lines().zip(saved.lines()).take_while(|(new, old)| new == old).count();
+    let [new, old] = [&made, &saved].map(|text| text.lines().nth(same).unwrap_or_default().trim());
+    assert!(
+        made == saved,
+        "the API is not that of docs/openrpc.json, which at line {} has `{old}` for `{new}`. If the \
+         change is meant, run `HERMES_UPDATE_SNAPSHOT=1 cargo test --lib openrpc` and commit that file.",
+        same + 1
+    );
+}
+
+fn document() -> Value {
     // OpenRPC 1.3 takes its schemas from draft 7.
     let settings =
         SchemaSettings::draft07().with(|it| it.definitions_path = "/components/schemas".into());
@@ -43,13 +66,13 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    pub(crate) fn method<M: Method>(&mut self) {
+    pub(crate) fn method<M: Method<Result: JsonSchema> + JsonSchema>(&mut self) {
         let (params, result) = (M::json_schema(&mut self.types), self.schema_of::<M::Result>());
         let method = self.entry(M::NAME, params, result);
         self.methods.push(method);
     }
 
-    pub(crate) fn subscription<S: Subscription>(&mut self) {
+    pub(crate) fn subscription<S: Subscription<Event: JsonSchema> + JsonSchema>(&mut self) {
         let id = json!({"description": "The subscription's id.", "type": ["integer", "string"]});
         let params = S::json_schema(&mut self.types);
         let mut subscribe = self.entry(S::NAME, params, id.clone());
@@ -101,4 +124,21 @@ impl Catalog {
 fn object(properties: Value) -> Value {
     let required = Vec::from_iter(properties.as_object().into_iter().flat_map(|it| it.keys()));
     json!({"type": "object", "required": required, "properties": properties})
+}
+
+/// Stands for a limit in a schema.
+pub(crate) struct BudgetLimit<T>(PhantomData<T>);
+
+impl<T: JsonSchema> JsonSchema for BudgetLimit<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        format!("Limit_of_{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [generator.subschema_for::<T>(), {"const": NONE}]})
+    }
 }

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,7 +11,8 @@ use crate::ids::{AgentId, ApprovalId, SessionId};
 use crate::subagent::{Pause, Status, Tokens, Verdict};
 
 /// A conversation with a root agent, together with its subagents.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Session {
     pub session_id: SessionId,
     /// The title that a person set, or else the start of the first prompt or goal.
@@ -61,7 +61,8 @@ pub struct Session {
 }
 
 /// How a session was started.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     Chat,
@@ -86,7 +87,8 @@ impl Source {
 }
 
 /// What becomes of a destructive command.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalPolicy {
     #[default]
@@ -96,7 +98,8 @@ pub enum ApprovalPolicy {
 }
 
 /// A command that needs approval to run, or a question from `clarify`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Approval {
     pub approval_id: ApprovalId,
     pub session_id: SessionId,
@@ -114,7 +117,8 @@ pub struct Approval {
 }
 
 /// Whether an approval is for a command or is a question.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalKind {
     #[default]
@@ -123,7 +127,8 @@ pub enum ApprovalKind {
 }
 
 /// A person's answer to an approval.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     /// Allows this one call, or answers a question.
@@ -134,7 +139,8 @@ pub enum Decision {
 }
 
 /// What a session did since it was last quiet.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Outcome {
     /// How the root's last turn ended; `completed` if it had none.
     pub status: Status,
@@ -168,7 +174,8 @@ impl Outcome {
 }
 
 /// A tool call that was not allowed to run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct DeniedCall {
     pub agent_id: AgentId,
     pub tool: String,
@@ -179,7 +186,8 @@ pub struct DeniedCall {
 
 /// What the root must meet before a prompt counts as done. With any of these, its turn lasts until
 /// its subagents have ended.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Requirements {
     /// A command that must succeed when the agent says that it is done.

@@ -2,7 +2,6 @@
 
 use std::ops::AddAssign;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,7 +13,8 @@ use crate::is_default;
 pub const MAX_TASKS: usize = 10_000;
 
 /// The work to give a new subagent, and its limits.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Task {
     pub goal: String,
@@ -59,7 +59,8 @@ pub struct Task {
 
 /// The work of a subagent that has ended, as the start of another's worktree. Work that is gone is
 /// passed over.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct StartingWork {
     pub worker: crate::kanban::Worker,
@@ -67,7 +68,8 @@ pub struct StartingWork {
 }
 
 /// What a new worktree does with the work of another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum WorkUsage {
     /// The work is part of the files that it starts from, unless the project has it already.
@@ -92,7 +94,8 @@ pub struct AgentDefinition {
 }
 
 /// Whether a subagent may spawn subagents of its own, as an `orchestrator` may.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     #[default]
@@ -101,7 +104,8 @@ pub enum Role {
 }
 
 /// What an agent is doing, or how it ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// A root between turns.
@@ -151,7 +155,8 @@ impl std::fmt::Display for Status {
 }
 
 /// Why an agent is paused, and how the pause ends.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Pause {
     pub cause: PauseCause,
     /// Why the agent is paused, and what resumes it.
@@ -165,7 +170,8 @@ pub struct Pause {
 }
 
 /// Why an agent is paused, and the command that ends the pause.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PauseAdvice {
     pub why: String,
     pub hint: Hint,
@@ -193,7 +199,8 @@ impl Pause {
 }
 
 /// The class of a pause, which programs branch on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum PauseCause {
     Person,
@@ -225,7 +232,8 @@ impl PauseCause {
 }
 
 /// The token usage and cost of one or more model requests.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Tokens {
     /// The whole prompt, cached or not.
@@ -273,7 +281,8 @@ impl AddAssign for Tokens {
 }
 
 /// A subagent's identity and current state.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Subagent {
     pub subagent_id: AgentId,
     pub session_id: SessionId,
@@ -317,7 +326,8 @@ pub struct Subagent {
 }
 
 /// How one run of a subagent ended.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Entry {
     pub task_index: usize,
     pub subagent_id: AgentId,
@@ -354,7 +364,8 @@ pub struct Entry {
 }
 
 /// The result of the last verification of a subagent's work.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Verdict {
     /// Absent if only an `output_schema` was checked.

@@ -17,7 +17,7 @@ use super::Caller;
 
 impl Caller {
     pub(super) async fn discover(&self, _: Discover) -> Result<serde_json::Value, Error> {
-        Ok(hermes_proto::openrpc::document())
+        serde_json::from_str(include_str!("../../../docs/openrpc.json")).map_err(Error::internal)
     }
 
     pub(super) async fn hello(

@@ -1,9 +1,5 @@
 //! One limit of a budget in JSON: a number, or `"none"` for one that is lifted.
 
-use std::borrow::Cow;
-use std::marker::PhantomData;
-
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -37,22 +33,5 @@ pub fn deserialize<'de, T: Limit, D: Deserializer<'de>>(from: D) -> Result<Optio
     match Value::deserialize(from)? {
         word if word == NONE => Ok(Some(T::LIFTED)),
         number => serde_json::from_value(number).map_err(Error::custom),
-    }
-}
-
-/// Stands for a limit in a schema.
-pub struct Written<T>(PhantomData<T>);
-
-impl<T: JsonSchema> JsonSchema for Written<T> {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        format!("Limit_of_{}", T::schema_name()).into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({"anyOf": [generator.subschema_for::<T>(), {"const": NONE}]})
     }
 }

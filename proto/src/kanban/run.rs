@@ -1,6 +1,5 @@
 //! A run: one attempt at a card, or one review of it.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -10,19 +9,9 @@ use crate::subagent::{Tokens, Verdict};
 
 /// Counts from 1 over all boards.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    JsonSchema,
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct RunId(pub u64);
 
@@ -34,7 +23,8 @@ impl std::fmt::Display for RunId {
 
 /// One attempt at a card, or one review of it. The fields from `role` on are not the Python
 /// program's.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct CardRun {
     pub id: RunId,

@@ -1,6 +1,5 @@
 //! `approval.*`: what waits for a person, at any depth.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{params, results};
@@ -15,7 +14,8 @@ params! {
 }
 
 /// Answers an approval. The first answer wins; a second fails with `ended`.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Respond {
     pub approval_id: ApprovalId,
@@ -33,7 +33,8 @@ results! {
 }
 
 /// The answer that an approval was given.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Responded {
     pub approval_id: ApprovalId,
     pub decision: Decision,

@@ -1,6 +1,5 @@
 //! `auth.*`: signing in to a ChatGPT plan or an MCP server. No token crosses the socket.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{params, results};
@@ -79,7 +78,8 @@ results! {
 }
 
 /// Whether a login still works, as far as is known without using it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum LoginStatus {
     #[default]

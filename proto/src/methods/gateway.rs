@@ -1,6 +1,5 @@
 //! `gateway.*`: the connections to chat platforms.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{params, results};
@@ -42,7 +41,8 @@ results! {
 }
 
 /// The state of the bot on one chat platform.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PlatformStatus {
     pub platform: Platform,
     pub state: LinkState,
@@ -54,7 +54,8 @@ pub struct PlatformStatus {
 }
 
 /// The state of a bot's connection to its platform.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum LinkState {
     Connecting,

@@ -1,6 +1,5 @@
 //! `inbox.list`: everything in a profile that goes no further without a person.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{CardDiagnostics, params, results};
@@ -49,7 +48,8 @@ results! {
 }
 
 /// One thing that waits for a person.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct InboxItem {
     /// The id of the approval, agent, session or card.
     pub id: String,
@@ -70,7 +70,8 @@ pub struct InboxItem {
 }
 
 /// The details of an item, under one of these names.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum InboxSubject {
     Approval(Approval),

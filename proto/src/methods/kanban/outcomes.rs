@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::CardDiagnostics;
@@ -70,7 +69,8 @@ results! {
 }
 
 /// One ending of a card, for one chat.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CardEnding {
     /// The subscription as it is once the chat has been told.
     pub chat: CardSubscription,
