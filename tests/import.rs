@@ -212,6 +212,21 @@ fn old_subagents_arrive_ended_under_their_parent() {
 }
 
 #[test]
+fn a_session_that_went_on_in_both_programs_is_reported() {
+    let hermes = quiet();
+    let old = OldHome::of(&hermes);
+    old.say(OLD, "user", "one").say(OLD, "assistant", "ok");
+    import(&hermes);
+    hermes.run(&["-r", OLD, "-z", "two, here"]).ok();
+    assert!(import(&hermes)["diverged"].is_null());
+
+    old.say(OLD, "user", "two, there").say(OLD, "assistant", "ok");
+    assert_eq!(import(&hermes)["diverged"], 1);
+    let stderr = hermes.run(&["sessions", "import"]).exits(0).stderr;
+    assert_contains(&stderr, "the new messages of 1 session were left out");
+}
+
+#[test]
 fn a_missing_or_foreign_database_is_a_clear_error() {
     let hermes = quiet();
     assert_contains(&hermes.run(&["sessions", "import"]).fails(1), "nothing to import");

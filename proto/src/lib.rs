@@ -1,5 +1,5 @@
 //! The wire between `hermes` and `hermesd`: methods, events, errors, ids and the line transport. A
-//! test makes the OpenRPC document from them. It must not know of files, processes or models.
+//! test makes the OpenRPC document from them. The crate must not know of files, processes or models.
 //!
 //! The stable interface is the JSON on the socket. These Rust items may change with any release.
 #![doc(hidden)]
