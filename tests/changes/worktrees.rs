@@ -183,8 +183,8 @@ fn unmerged_work_outlives_a_crash_and_goes_only_when_it_is_discarded() {
     hermes.crash_and_restart();
     assert_contains(&hermes.run(&["sessions", "delete", "-y", session]).fails(1), "unmerged work");
     assert_eq!(
-        hermes.json(&["sessions", "prune", "-y", "--older-than", "0s"])["deleted"],
-        json!([])
+        hermes.json(&["sessions", "prune", "-y", "--older-than", "0s"]),
+        json!({"deleted": [], "kept": [session]})
     );
     assert_contains(&hermes.run(&["diff", id]).ok(), "+work");
     assert_eq!(hermes.json(&["discard", id])["discarded"], json!([id]));

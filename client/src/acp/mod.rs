@@ -238,7 +238,7 @@ impl AcpServer {
 
     fn spawn_session(&mut self, id: acp::SessionId, session: EditorSession) {
         let (sender, inbox) = mpsc::unbounded_channel();
-        self.tasks.spawn(session.run(inbox));
+        hermes_sys::tasks::spawn(self.tasks.track_future(session.run(inbox)));
         self.open_sessions.insert(id, sender);
     }
 

@@ -4,6 +4,7 @@ use agent_client_protocol_schema::v1 as acp;
 use anyhow::{Result, bail};
 use hermes_proto::error::Error;
 use hermes_proto::image::Image;
+use percent_encoding::percent_decode_str;
 
 use crate::view::markdown::fenced;
 
@@ -68,18 +69,6 @@ fn mention(uri: &str) -> String {
         uri.strip_prefix("file://").map(|rest| rest.strip_prefix("localhost").unwrap_or(rest));
     let Some(local) = local.filter(|path| path.starts_with('/')) else { return uri.to_owned() };
     let (path, place) = local.split_once('#').unwrap_or((local, ""));
-    let path = percent_decode(path.split('?').next().unwrap_or(path));
+    let path = percent_decode_str(path.split('?').next().unwrap_or(path)).decode_utf8_lossy();
     if place.is_empty() { format!("`{path}`") } else { format!("`{path}` ({place})") }
-}
-
-fn percent_decode(text: &str) -> String {
-    let mut parts = text.split('%');
-    let mut bytes = Vec::from(parts.next().unwrap_or_default());
-    for part in parts {
-        let digits = part.get(..2).filter(|digits| digits.bytes().all(|b| b.is_ascii_hexdigit()));
-        let byte = digits.and_then(|digits| u8::from_str_radix(digits, 16).ok());
-        bytes.push(byte.unwrap_or(b'%'));
-        bytes.extend(&part.as_bytes()[if byte.is_some() { 2 } else { 0 }..]);
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
 }

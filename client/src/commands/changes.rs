@@ -247,13 +247,11 @@ pub async fn undo(args: UndoArgs, app: &App) -> Result<()> {
 
 pub fn print_patch(patch: &str) {
     let patch = sanitize::text(patch);
-    output::raw(if std::io::stdout().is_terminal() { coloured(&patch) } else { patch.into() });
+    let is_coloured = std::io::stdout().is_terminal() && crate::view::text::wants_color();
+    output::raw(if is_coloured { coloured(&patch) } else { patch.into() });
 }
 
 fn coloured(patch: &str) -> String {
-    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
-        return patch.into();
-    }
     let paint = |line: &str| match line.as_bytes() {
         [b'd', b'i', b'f', b'f', ..]
         | [b'+', b'+', b'+', b' ', ..]

@@ -89,7 +89,7 @@ async fn try_read(home: &Home) -> Result<Inbox> {
         return Ok(Inbox::default());
     }
     let home = home.clone();
-    let json = tokio::task::spawn_blocking(move || task::output(&home, ["--print-inbox"]));
+    let json = hermes_sys::tasks::spawn_blocking(move || task::output(&home, ["--print-inbox"]));
     serde_json::from_str(&json.await??).context("cannot read what hermesd printed")
 }
 

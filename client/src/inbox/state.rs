@@ -61,7 +61,7 @@ impl InboxScreen {
         let ((sender, updates), refresh) = (mpsc::unbounded_channel(), watch::Sender::new(()));
         let follow = |(index, home): (usize, &Home)| {
             let follower = source::follow(index, home.clone(), refresh.subscribe(), sender.clone());
-            AbortOnDropHandle::new(tokio::spawn(follower))
+            AbortOnDropHandle::new(hermes_sys::tasks::spawn(follower))
         };
         Self {
             _followers: scope.homes.iter().enumerate().map(follow).collect(),

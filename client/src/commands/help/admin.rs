@@ -26,7 +26,8 @@ messages, then subagents, each with its result and messages. Markdown has HTML
 and images escaped. Only you can read the file.
 
 `rewind --json`: {session_id, from_session_id, turn, prompt, check?, change_id?,
-files, refused, left, notes}. `fork --json`: {session_id}"#;
+files, refused, left, notes}. `fork --json`: {session_id}
+`prune --json`: {deleted, kept}; a session with unmerged work is kept."#;
 
 pub const DAEMON: &str = "`status`, `stop` and `socket` never start a daemon. `status`, `stop` and
 `restart` work on a daemon of any version. One that does not answer in 3 seconds

@@ -50,9 +50,16 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         old.retain(|session| still.contains(&session.session_id));
     }
     let deletions = stream::iter(old).map(|session| delete(&daemon, session.session_id));
-    let deleted: Vec<_> = deletions.buffered(MAX_CONCURRENT_DELETES).try_collect().await?;
-    let deleted: Vec<_> = deleted.into_iter().flatten().collect();
-    app.print(&json!({"deleted": deleted}), |_| {
+    let outcomes: Vec<_> = deletions.buffered(MAX_CONCURRENT_DELETES).try_collect().await?;
+    let (mut deleted, mut kept) = (Vec::new(), Vec::new());
+    for outcome in outcomes {
+        match outcome {
+            Pruned::Deleted(id) => deleted.push(id),
+            Pruned::Kept(id) => kept.push(id),
+            Pruned::Gone => {}
+        }
+    }
+    app.print(&json!({"deleted": deleted, "kept": kept}), |_| {
         outln!("Deleted {}.", format::count(deleted.len(), "session"))
     })
 }
@@ -63,17 +70,25 @@ async fn unused_since(daemon: &Daemon, cutoff: f64) -> Result<Vec<Session>> {
     Ok(sessions)
 }
 
-/// Deletes a session. Returns `None` if it has unmerged work, or has gone or been given work since
-/// it was listed.
-async fn delete(daemon: &Daemon, id: SessionId) -> Result<Option<SessionId>> {
-    match daemon.call(DeleteSession { session_id: id.clone() }).await {
-        Err(error) if matches!(daemon::kind(&error), Some(Kind::WrongState | Kind::NotFound)) => {
-            if daemon::kind(&error) == Some(Kind::WrongState) {
-                note!("Kept, as {error}");
-            }
-            Ok(None)
+/// What has become of one session.
+enum Pruned {
+    Deleted(SessionId),
+    /// It has unmerged work, or has been given work since it was listed.
+    Kept(SessionId),
+    Gone,
+}
+
+async fn delete(daemon: &Daemon, id: SessionId) -> Result<Pruned> {
+    let Err(error) = daemon.call(DeleteSession { session_id: id.clone() }).await else {
+        return Ok(Pruned::Deleted(id));
+    };
+    match daemon::kind(&error) {
+        Some(Kind::WrongState) => {
+            note!("Kept, as {error}");
+            Ok(Pruned::Kept(id))
         }
-        deleted => deleted.map(|_| Some(id)),
+        Some(Kind::NotFound) => Ok(Pruned::Gone),
+        _ => Err(error),
     }
 }
 
