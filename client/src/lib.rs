@@ -10,7 +10,7 @@
 //! - `daemon`: the handle that starts a daemon on demand, calls it and reconnects.
 //! - `service`: the systemd user service.
 //! - `hermesd`: the daemon's process and one connection to it.
-//! - The remaining files: output, keys, prompts, exit codes, hints, the environment and bundled skills.
+//! - The remaining files: output, prompts, exit codes, hints, the environment and bundled skills.
 // `println!` panics on a closed pipe and passes escape sequences on: use `outln!` and `note!`.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
@@ -34,7 +34,6 @@ mod hermesd;
 mod hint;
 mod http_server;
 mod inbox;
-mod keyboard;
 mod pager;
 mod profiles;
 mod report;

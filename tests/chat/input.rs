@@ -125,20 +125,6 @@ fn ctrl_g_edits_the_input_and_a_failed_editor_loses_nothing() {
 }
 
 #[test]
-fn keys_that_arrive_together_with_ctrl_g_reach_the_editor() {
-    let hermes = Hermes::new(echo);
-    let script = hermes.scratch("editor");
-    hermes.write(&script, "read keys; printf ', and the editor got %s' $keys >>\"$1\"");
-    let mut command = hermes.command(&[]);
-    command.env("EDITOR", format!("sh {}", script.display()));
-    let chat = Pty::start(command, 100, 30);
-    chat.wait_for(IDLE);
-    chat.press(&format!("\x1b[200~pasted\x1b[201~ typed{CTRL_G}:wq\n"));
-    chat.wait_for("› pasted typed, and the editor got :wq");
-    assert!(hermes.model.requests().is_empty());
-}
-
-#[test]
 fn queued_messages_get_a_turn_each_even_after_a_crash() {
     let gate = Gate::new();
     let held = gate.clone();

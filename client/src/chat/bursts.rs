@@ -3,10 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, timeout};
 
-use crate::keyboard::{Keyboard, TerminalEvent};
+use super::key_reader::KeyReader;
+use crate::view::live;
 
 /// Keys that are closer together than this were not typed one by one.
 const KEY_GAP: Duration = Duration::from_millis(5);
@@ -16,28 +18,46 @@ const PASTE_GAP: Duration = Duration::from_millis(50);
 
 /// The terminal's events, a burst at a time.
 pub struct KeyBursts {
-    keyboard: Keyboard,
+    /// It starts with the first wait for a key, by when the terminal is in raw mode.
+    reader: Option<KeyReader>,
+    resized: Signal,
+    /// What has been read and is in no burst yet.
+    arrived: VecDeque<Event>,
     /// The rest of the present burst.
-    events: VecDeque<TerminalEvent>,
+    events: VecDeque<Event>,
     last_key: Option<Instant>,
 }
 
 impl KeyBursts {
     pub fn open() -> std::io::Result<Self> {
-        Ok(Self { keyboard: Keyboard::open()?, events: VecDeque::new(), last_key: None })
+        let (resized, (arrived, events)) =
+            (signal(SignalKind::window_change())?, Default::default());
+        Ok(Self { reader: None, resized, arrived, events, last_key: None })
     }
 
     /// Waits for the next event. It is safe to cancel.
-    pub async fn first(&mut self) -> Option<TerminalEvent> {
-        self.keyboard.next().await
+    pub async fn first(&mut self) -> Option<Event> {
+        if self.reader.is_none() {
+            self.reader = KeyReader::start().ok();
+        }
+        if self.arrived.is_empty() {
+            tokio::select! {
+                batch = self.reader.as_mut()?.batches.recv() => self.arrived = batch?.into(),
+                _ = self.resized.recv() => {
+                    let (width, height) = live::size();
+                    return Some(Event::Resize(width as u16, height as u16));
+                }
+            }
+        }
+        self.arrived.pop_front()
     }
 
     /// Reads all that comes with `first`. A typed key is not held up.
-    pub async fn gather(&mut self, first: TerminalEvent) {
+    pub async fn gather(&mut self, first: Event) {
         let follows_key = self.last_key.is_some_and(|at| at.elapsed() < KEY_GAP);
         let mut is_paste = false;
         self.events.push_back(first);
-        while !self.events.back().is_some_and(hands_over_terminal) {
+        loop {
             let is_fast = follows_key || self.events.len() > 1;
             let after_line = self.events.back().and_then(character).is_some_and(is_line_end);
             let wait = if is_paste {
@@ -54,14 +74,19 @@ impl KeyBursts {
         self.last_key = Some(Instant::now());
     }
 
-    async fn next_within(&mut self, wait: Duration) -> Option<TerminalEvent> {
-        match wait.is_zero() {
-            true => self.keyboard.try_next().ok()?,
-            false => timeout(wait, self.keyboard.next()).await.ok()?,
+    async fn next_within(&mut self, wait: Duration) -> Option<Event> {
+        if self.arrived.is_empty() {
+            let batches = &mut self.reader.as_mut()?.batches;
+            let batch = match wait.is_zero() {
+                true => batches.try_recv().ok(),
+                false => timeout(wait, batches.recv()).await.ok()?,
+            };
+            self.arrived = batch?.into();
         }
+        self.arrived.pop_front()
     }
 
-    pub fn pop(&mut self) -> Option<TerminalEvent> {
+    pub fn pop(&mut self) -> Option<Event> {
         self.events.pop_front()
     }
 
@@ -80,20 +105,15 @@ impl KeyBursts {
     }
 }
 
-/// What follows Ctrl-G is for the editor, and what follows Ctrl-Z for the shell.
-fn hands_over_terminal(event: &TerminalEvent) -> bool {
-    let control = |c| TerminalEvent::Key(KeyEvent::new(KeyCode::Char(c), KeyModifiers::CONTROL));
-    *event == control('g') || *event == control('z')
-}
-
 fn is_line_end(c: char) -> bool {
     matches!(c, '\r' | '\n')
 }
 
 /// The character that a terminal sends for this key, if it can be a part of text.
-fn character(event: &TerminalEvent) -> Option<char> {
-    let TerminalEvent::Key(key) = event else { return None };
+fn character(event: &Event) -> Option<char> {
+    let Event::Key(key) = event else { return None };
     match (key.code, key.modifiers - KeyModifiers::SHIFT) {
+        _ if key.kind == KeyEventKind::Release => None,
         (KeyCode::Char(c), KeyModifiers::NONE) => Some(c),
         (KeyCode::Char('j'), KeyModifiers::CONTROL) => Some('\n'),
         (KeyCode::Enter, _) if key.modifiers.is_empty() => Some('\r'),

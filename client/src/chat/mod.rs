@@ -10,6 +10,7 @@ mod conversation;
 pub mod editor;
 mod history;
 mod joining;
+mod key_reader;
 mod keys;
 mod layout;
 mod paths;

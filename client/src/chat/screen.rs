@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use hermes_proto::subagent::Status;
-use tokio::signal::unix::SignalKind;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use super::bursts::KeyBursts;
@@ -13,7 +13,6 @@ use super::history::InputHistory;
 use super::keys::Composer;
 use super::{Chat, layout};
 use crate::exit::Exit;
-use crate::keyboard::TerminalEvent;
 use crate::pager::Pager;
 use crate::view::full_screen::DrawnFrame;
 use crate::view::live::{self, LiveRegion};
@@ -86,9 +85,10 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
             Some(()) = async { tokio::time::sleep_until(due?).await; Some(()) } => continue,
         }
         if std::mem::take(&mut screen.wants_editor) {
+            // The editor must get every key, and a Ctrl-C in it is not for the chat.
+            drop(keys);
             signalled = !screen.edit_externally(chat).await?;
-            // A Ctrl-C in the editor is not for the chat.
-            interrupts = Interrupts::catch_all()?;
+            (keys, interrupts) = (KeyBursts::open()?, Interrupts::catch_all()?);
             screen.raw_mode.resume()?;
         }
         due = Some(due.map_or(drawn_at + gap, |due| due.min(drawn_at + gap)));
@@ -108,13 +108,17 @@ impl Screen {
             let may_paste = chat.pager.is_none() && !self.composer.takes_keys_as_typed();
             let is_idle = self.composer.editor.text().is_empty() && self.composer.chosen.is_none();
             let pasted = may_paste.then(|| keys.pop_pasted(is_idle)).flatten();
-            match (pasted.map(TerminalEvent::Paste).or_else(|| keys.pop()), &mut chat.pager) {
+            match (pasted.map(Event::Paste).or_else(|| keys.pop()), &mut chat.pager) {
                 (None, _) => return Ok(()),
-                (Some(TerminalEvent::Key(key)), _) => self.press(key, chat)?,
-                (Some(TerminalEvent::Paste(text)), Some(pager)) => pager.paste(&text),
-                (Some(TerminalEvent::Paste(text)), None) => self.composer.paste(&text, chat),
-                (Some(TerminalEvent::Focus(has_focus)), _) => chat.notifier.set_focus(has_focus),
-                (Some(TerminalEvent::Resize), _) => self.drawn = DrawnFrame::default(),
+                (Some(Event::Key(key)), _) if key.kind != KeyEventKind::Release => {
+                    self.press(key, chat)?
+                }
+                (Some(Event::Paste(text)), Some(pager)) => pager.paste(&text),
+                (Some(Event::Paste(text)), None) => self.composer.paste(&text, chat),
+                (Some(Event::FocusGained), _) => chat.notifier.set_focus(true),
+                (Some(Event::FocusLost), _) => chat.notifier.set_focus(false),
+                (Some(Event::Resize(..)), _) => self.drawn = DrawnFrame::default(),
+                _ => {}
             }
         }
     }
@@ -150,13 +154,13 @@ impl Screen {
 
     /// Puts what the person saves into the input, unsent. Returns false if the chat is told to end.
     async fn edit_externally(&mut self, chat: &mut Chat) -> Result<bool> {
-        let mut ending = Interrupts::of(&[SignalKind::terminate(), SignalKind::hangup()])?;
-        let draft = self.composer.editor.text().to_owned();
+        let (mut terminate, draft) =
+            (signal(SignalKind::terminate())?, self.composer.editor.text().to_owned());
         output::raw(self.live.close(&std::mem::take(&mut chat.transcript.lines)));
         self.raw_mode.pause();
         let edited = tokio::select! {
             edited = hermes_sys::tasks::spawn_blocking(move || external_editor::edit_text(&draft)) => edited?,
-            () = ending.next() => return Ok(false),
+            _ = terminate.recv() => return Ok(false),
         };
         match edited {
             Ok(text) => self.composer.editor.set(text),

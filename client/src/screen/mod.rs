@@ -9,7 +9,8 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use futures_util::StreamExt;
 use hermes_home::Home;
 use hermes_proto::ids::{AgentId, SessionId};
 use tokio::time::Instant;
@@ -17,10 +18,9 @@ use tokio::time::Instant;
 use self::widgets::Frame;
 use crate::daemon::Daemon;
 use crate::exit::Exit;
-use crate::keyboard::{Keyboard, TerminalEvent};
 use crate::session_options::SessionOptions;
 use crate::view::full_screen::DrawnFrame;
-use crate::view::raw_mode::RawMode;
+use crate::view::raw_mode::{self, RawMode};
 use crate::view::{live, text};
 use crate::watch::Interrupts;
 use crate::{chat, output};
@@ -91,7 +91,7 @@ pub async fn attach(
 
 pub async fn run<S: Screen>(screen: &mut S) -> Result<S::Exit> {
     let mut interrupts = Interrupts::catch_all()?;
-    let mut keys = Keyboard::open()?;
+    let mut keys = raw_mode::keys();
     let raw_mode = RawMode::full_screen()?;
     let mut drawn = DrawnFrame::default();
     let (mut due, mut drawn_at, mut cost) = (Some(Instant::now()), Instant::now(), Duration::ZERO);
@@ -110,7 +110,7 @@ pub async fn run<S: Screen>(screen: &mut S) -> Result<S::Exit> {
             () = interrupts.next() => break,
             event = keys.next() => {
                 match event {
-                    Some(TerminalEvent::Key(key)) => {
+                    Some(Ok(Event::Key(key))) if key.kind != KeyEventKind::Release => {
                         match (key.code, key.modifiers) {
                             (KeyCode::Char('l'), KeyModifiers::CONTROL) => {
                                 drawn = DrawnFrame::default()
@@ -125,10 +125,12 @@ pub async fn run<S: Screen>(screen: &mut S) -> Result<S::Exit> {
                             },
                         }
                     }
-                    Some(TerminalEvent::Paste(text)) => screen.paste(&text),
-                    Some(TerminalEvent::Focus(has_focus)) => screen.set_focus(has_focus),
-                    Some(TerminalEvent::Resize) => drawn = DrawnFrame::default(),
-                    None => break,
+                    Some(Ok(Event::Paste(text))) => screen.paste(&text),
+                    Some(Ok(Event::FocusGained)) => screen.set_focus(true),
+                    Some(Ok(Event::FocusLost)) => screen.set_focus(false),
+                    Some(Ok(Event::Resize(..))) => drawn = DrawnFrame::default(),
+                    Some(Ok(_)) => {}
+                    Some(Err(_)) | None => break,
                 }
                 KEY_FRAME_INTERVAL
             }

@@ -2,13 +2,18 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use crossterm::event::EventStream;
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
+use nix::errno::Errno;
 use nix::libc::O_NONBLOCK;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::output;
 
@@ -38,6 +43,7 @@ impl RawMode {
                 restore();
                 report(panic);
             }));
+            std::thread::spawn(exit_after_hang_up);
         });
         enable()?;
         Ok(Self(()))
@@ -75,6 +81,25 @@ impl Drop for RawMode {
     }
 }
 
+/// Opens the stream of key events. Call it before entering raw mode.
+pub fn keys() -> EventStream {
+    let keys = EventStream::new();
+    // An earlier stream leaves a wake-up behind, and crossterm overlooks a key that it finds
+    // together with that.
+    _ = crossterm::event::poll(Duration::ZERO);
+    keys
+}
+
+/// Whether input waits that crossterm has not read. It reads 1,024 bytes for each wake-up and leaves
+/// the rest until the next key, so this wakes it again, by setting the terminal's modes as they are.
+pub fn wake_for_unread_input() -> bool {
+    use nix::sys::termios::{SetArg, tcgetattr, tcsetattr};
+    let stdin = std::io::stdin();
+    let mut terminal = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
+    poll(&mut terminal, PollTimeout::ZERO) == Ok(1)
+        && tcgetattr(&stdin).and_then(|modes| tcsetattr(&stdin, SetArg::TCSANOW, &modes)).is_ok()
+}
+
 /// The whole lines that were typed before raw mode. Their Enter has become a line feed, which raw
 /// mode would read as Ctrl-J.
 pub fn lines_typed_ahead() -> Vec<String> {
@@ -83,6 +108,18 @@ pub fn lines_typed_ahead() -> Vec<String> {
     // The read fails once there is no more input, but keeps what it has read.
     _ = terminal.and_then(|terminal| terminal.take(1 << 20).read_to_end(&mut typed));
     String::from_utf8_lossy(&typed).lines().map(str::to_owned).collect()
+}
+
+/// Crossterm's reader spins without end on a terminal that has closed, and may hold the thread
+/// that would handle SIGHUP.
+fn exit_after_hang_up() {
+    let stdin = std::io::stdin();
+    let mut terminal = [PollFd::new(stdin.as_fd(), PollFlags::empty())];
+    while poll(&mut terminal, PollTimeout::NONE) == Err(Errno::EINTR) {}
+    if terminal[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP)) {
+        std::thread::sleep(Duration::from_secs(1));
+        std::process::exit(130);
+    }
 }
 
 fn enable() -> Result<()> {

@@ -29,7 +29,7 @@ impl Interrupts {
         .await
     }
 
-    pub fn of(kinds: &[SignalKind]) -> Result<Self> {
+    fn of(kinds: &[SignalKind]) -> Result<Self> {
         Ok(Self(kinds.iter().copied().map(signal).collect::<Result<_, _>>()?))
     }
 }

@@ -23,3 +23,8 @@ pub fn inherited(fd: RawFd) -> io::Result<OwnedFd> {
         Ok(OwnedFd::from_raw_fd(fd))
     }
 }
+
+/// Returns how many bytes can be read without waiting.
+pub fn unread_bytes(source: impl std::os::fd::AsFd) -> std::io::Result<u64> {
+    Ok(rustix::io::ioctl_fionread(source)?)
+}

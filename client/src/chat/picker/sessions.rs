@@ -2,6 +2,8 @@
 //! the titles, and loads the preview of the selected one.
 
 use anyhow::{Result, bail};
+use crossterm::event::{Event, KeyEventKind};
+use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 use hermes_proto::event::Body;
 use hermes_proto::history::UserKind;
@@ -15,10 +17,9 @@ use super::{Item, KeyOutcome, Picker};
 use crate::chat::{can_draw, width};
 use crate::daemon::Daemon;
 use crate::exit::Exit;
-use crate::keyboard::{Keyboard, TerminalEvent};
 use crate::view::format;
 use crate::view::live::{self, LiveRegion};
-use crate::view::raw_mode::RawMode;
+use crate::view::raw_mode::{self, RawMode};
 use crate::view::text::{BOLD, DIM, PLAIN};
 use crate::watch::Interrupts;
 use crate::{ask, output, session_options};
@@ -83,7 +84,7 @@ pub async fn choose(daemon: &Daemon) -> Result<SessionId> {
 
 async fn run_alone(picker: &mut Picker) -> Result<Option<usize>> {
     let mut interrupts = Interrupts::catch_all()?;
-    let mut keys = Keyboard::open()?;
+    let mut keys = raw_mode::keys();
     let (_raw_mode, mut region) = (RawMode::enter()?, LiveRegion::default());
     let picked = loop {
         let (rows, cursor) = picker.rows(width(), live::size().1);
@@ -92,14 +93,16 @@ async fn run_alone(picker: &mut Picker) -> Result<Option<usize>> {
             biased;
             () = interrupts.next() => break None,
             event = keys.next() => match event {
-                Some(TerminalEvent::Key(key)) => match picker.press(key) {
-                    KeyOutcome::Picked(at) => break Some(at),
-                    KeyOutcome::Cancelled => break None,
-                    KeyOutcome::StillOpen | KeyOutcome::NotMine => {}
-                },
-                Some(TerminalEvent::Paste(text)) => _ = picker.type_text(&text),
-                Some(_) => {}
-                None => break None,
+                Some(Ok(Event::Key(key))) if key.kind != KeyEventKind::Release => {
+                    match picker.press(key) {
+                        KeyOutcome::Picked(at) => break Some(at),
+                        KeyOutcome::Cancelled => break None,
+                        KeyOutcome::StillOpen | KeyOutcome::NotMine => {}
+                    }
+                }
+                Some(Ok(Event::Paste(text))) => _ = picker.type_text(&text),
+                Some(Ok(_)) => {}
+                Some(Err(_)) | None => break None,
             },
             () = picker.load() => {}
         }
