@@ -74,7 +74,7 @@ auxiliary: {{title_generation: {{enabled: false}}}}",
             "schedule": {"kind": "interval", "minutes": 60, "display": "every 60m"},
         });
         user.write(user.home.join("cron/jobs.json"), json!({"jobs": [job]}).to_string());
-        let state = json!({"platforms": {"telegram": {}}});
+        let state = json!({"platforms": {"telegram": {}, "slack": {}}});
         user.write(user.home.join("gateway_state.json"), state.to_string());
 
         fs::create_dir_all(user.home.join("profiles/work")).unwrap();
@@ -145,8 +145,7 @@ fn chats_jobs_services_and_aliases_move_over_and_back() {
     let expected = ["python_gateway", "sessions", "service", "gateway", "cron", "launcher"];
     assert_eq!([kinds(&plan, 0), kinds(&done, 0)], [expected; 2]);
     assert_eq!(kinds(&done, 1), ["alias"]);
-    assert_eq!(done["complete"], true);
-    assert_contains(&done["profiles"][0]["ignored_keys"].to_string(), "auxiliary");
+    assert_contains(done["profiles"][0]["warnings"][0].text(), "slack");
     assert_eq!(old.services(), OURS_RUNS);
     user.model.wait_for(|request| request.is("water the plants"));
     assert_contains(&user.program(old.bin("work")).args(["config", "path"]).run().ok(), "/work/");
@@ -341,17 +340,16 @@ fn what_will_not_work_is_named_and_the_move_is_not_called_done() {
     user.write(home.join("hooks/greeter/HOOK.yaml"), "name: greeter");
     user.write(home.join("plugins/weather/plugin.yaml"), "name: weather");
     user.write(home.join(".env"), "TELEGRAM_ALLOWED_TOPICS=5");
-    user.write(home.join("gateway_state.json"), json!({"platforms": {"slack": {}}}).to_string());
 
-    let plan = user.run(&["migrate", "--dry-run", "--json"]).exits(1).json();
+    let plan = user.json(&["migrate", "--dry-run"]);
     assert_eq!(plan["complete"], false);
     let named = plan["profiles"][0]["unsupported"].to_string();
     jobs[1..].iter().for_each(|(id, ..)| assert_contains(&named, &format!("job {id} ")));
     assert_lacks(&named, "job good");
-    for part in ["no_such_package", "greeter", "weather", "slack goes", "TELEGRAM_ALLOWED_TOPICS"] {
+    for part in ["no_such_package", "greeter", "weather", "auxiliary", "TELEGRAM_ALLOWED_TOPICS"] {
         assert_contains(&named, part);
     }
-    let moved = user.run(&["migrate"]).exits(1);
+    let moved = user.run(&["migrate"]).exits(0);
     assert_contains(&moved.stderr, "job server");
     assert_contains(&moved.stdout, "Moved in part");
     assert_lacks(&moved.stdout, "Done");

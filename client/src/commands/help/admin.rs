@@ -135,7 +135,6 @@ counts as a profile's if its name starts with `hermes`, it runs `gateway run`,
 and its HERMES_HOME and --profile lead there.
 
 --json: {dry_run, undo, complete, profiles: [{name, steps, unsupported,
-ignored_keys, warnings, error?}]}. The exit code is 1 unless it is complete.
-Steps and unsupported parts are {kind, message}. A step's kind is
-python_gateway, sessions, service, gateway, cron, alias, board or launcher, and
-a part's is job, hook, plugin, platform or setting.";
+warnings, error?}]}. Steps and unsupported parts are {kind, message}. A step's
+kind is python_gateway, sessions, service, gateway, cron, alias, board or
+launcher, and a part's is job, hook, plugin, platform or setting.";

@@ -36,7 +36,10 @@ pub async fn run(home: &Home, report: &mut ProfileReport) -> Result<()> {
         return Ok(());
     }
     let settings = Settings::load(home, &environment::for_daemon_of(home))?;
-    unsupported::find(home, settings, report)?;
+    for found in unsupported::find(home, settings)? {
+        report.warn(found.message.clone());
+        report.unsupported.push(found);
+    }
     let installs = swaps && !record.units.is_empty();
     if installs {
         Service::check_install(home).await?;
@@ -159,7 +162,6 @@ async fn import(home: &Home, earlier: Imported, report: &mut ProfileReport) -> R
         StepKind::Sessions,
         format!("import {messages} of {sessions}, and the place of {chats}"),
     );
-    sessions::import::warning(&last).into_iter().for_each(|warning| report.warn(warning));
     Ok(())
 }
 

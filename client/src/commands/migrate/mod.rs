@@ -39,8 +39,6 @@ struct ProfileReport {
     warnings: Vec<String>,
     /// What will not work here. Each is among the warnings too.
     unsupported: Vec<unsupported::Unsupported>,
-    /// The keys of `config.yaml` that have no effect here.
-    ignored_keys: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     #[serde(skip)]
@@ -112,9 +110,6 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
     app.print(
         &json!({"dry_run": dry_run, "undo": undo, "complete": complete, "profiles": reports}),
         |_| match (failed, any_steps, dry_run, undo) {
-            (_, true, true, _) if unsupported > 0 => {
-                outln!("\nIt would move only in part. This was a dry run: nothing was changed.")
-            }
             (_, true, true, _) => outln!("\nThis was a dry run: nothing was changed."),
             (true, _, true, _) => {}
             (true, _, _, true) => outln!("\nFix that, and run `hermes migrate --undo` again."),
@@ -124,8 +119,7 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
             (.., true) => outln!("\nThe Python program is in charge again."),
             _ => {
                 let outcome = match unsupported {
-                    0 if reports.iter().all(|it| it.ignored_keys.is_empty()) => "Done.".into(),
-                    0 => "Done, apart from the settings that have no effect here.".into(),
+                    0 => "Done.".into(),
                     _ => format!(
                         "Moved in part: what will not work here is in {} above.",
                         count(unsupported, "warning")
@@ -138,7 +132,7 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
             }
         },
     )?;
-    if complete { Ok(()) } else { Err(Exit::Failed.into()) }
+    if failed { Err(Exit::Failed.into()) } else { Ok(()) }
 }
 
 impl ProfileReport {

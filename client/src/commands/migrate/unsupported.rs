@@ -10,7 +10,7 @@ use hermes_proto::gateway::Platform;
 use hermes_proto::text::one_line;
 use serde::Serialize;
 
-use super::{ProfileReport, python};
+use super::python;
 use crate::commands::config::check::{self, FindingKind};
 use crate::hermesd::task;
 
@@ -37,7 +37,7 @@ const OTHER_VARIABLES: [&str; 7] = [
 #[derive(Serialize)]
 pub struct Unsupported {
     kind: UnsupportedKind,
-    message: String,
+    pub message: String,
 }
 
 /// What an [`Unsupported`] is.
@@ -51,12 +51,10 @@ enum UnsupportedKind {
     Setting,
 }
 
-pub fn find(home: &Home, settings: Settings, report: &mut ProfileReport) -> Result<()> {
+pub fn find(home: &Home, settings: Settings) -> Result<Vec<Unsupported>> {
     use UnsupportedKind as Kind;
-    let mut add = |kind, message: String| {
-        report.warn(message.clone());
-        report.unsupported.push(Unsupported { kind, message });
-    };
+    let mut found = Vec::new();
+    let mut add = |kind, message| found.push(Unsupported { kind, message });
     for platform in python::other_platforms(home) {
         add(Kind::Platform, format!("{platform} goes silent: we have only Telegram and Discord"));
     }
@@ -72,6 +70,7 @@ pub fn find(home: &Home, settings: Settings, report: &mut ProfileReport) -> Resu
     for name in folders_with(home, "plugins", "plugin.yaml") {
         add(Kind::Plugin, format!("the plugin plugins/{name} will not be loaded"));
     }
+    // The Python program writes many of its defaults into the file, so these share a line.
     let mut ignored = Vec::new();
     for finding in check::findings(home, &Ok(settings))? {
         match (finding.kind, finding.key) {
@@ -82,16 +81,11 @@ pub fn find(home: &Home, settings: Settings, report: &mut ProfileReport) -> Resu
             _ => {}
         }
     }
-    let variables = ignored_variables(home).join(", ");
-    if !variables.is_empty() {
-        add(Kind::Setting, format!("these variables of .env have no effect here: {variables}"));
-    }
-    // The Python program writes many of its defaults into the file, so nearly every home has some.
+    ignored.extend(ignored_variables(home));
     if !ignored.is_empty() {
-        report.warn(format!("these settings have no effect here: {}", ignored.join(", ")));
+        add(Kind::Setting, format!("these settings have no effect here: {}", ignored.join(", ")));
     }
-    report.ignored_keys = ignored;
-    Ok(())
+    Ok(found)
 }
 
 fn folders_with(home: &Home, parent: &str, manifest: &str) -> Vec<String> {
