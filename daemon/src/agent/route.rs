@@ -62,9 +62,8 @@ impl Runner {
             self.link.host("").warn(warning);
         }
         offers.retain(|tool| (tool.read_only || !read_only) && !servers.is_rejected(model, tool));
-        let own_masker = || servers.masker(&self.init.spec.session_id);
-        let instructions = tools::mcp::instructions(&offers)
-            .map(|text| context.masker.mask(&own_masker().mask(&text)).into_owned());
+        let instructions =
+            tools::mcp::instructions(&offers).map(|text| context.masker.mask(&text).into_owned());
         (tools::mcp::search::specs(&offers), instructions)
     }
 
