@@ -4,6 +4,7 @@ mod agents;
 mod commands;
 mod config;
 mod inline_shell;
+mod permissions;
 mod rules;
 
 use crate::support::*;

@@ -23,6 +23,7 @@ pub mod report;
 pub mod session;
 pub mod subagent;
 pub mod text;
+pub mod tool_rule;
 #[cfg(feature = "transport")]
 pub mod transport;
 

@@ -9,6 +9,7 @@ use crate::budget::Budget;
 use crate::hint::Hint;
 use crate::ids::{AgentId, DelegationId, SessionId};
 use crate::is_default;
+use crate::tool_rule::ToolRule;
 
 pub const MAX_TASKS: usize = 10_000;
 
@@ -89,6 +90,7 @@ pub struct AgentDefinition {
     /// The tools that it keeps of its parent's; all if none are given.
     pub tools: Option<Vec<String>>,
     pub denied_tools: Vec<String>,
+    pub tool_rules: Vec<ToolRule>,
     pub model: Option<String>,
     pub effort: Option<String>,
 }

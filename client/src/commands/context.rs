@@ -76,6 +76,12 @@ fn print(all: &Inventory) {
     section("Named agents", agents);
     let files = Vec::from_iter(all.config.files.iter().map(|file| path(file))).join(", ");
     section(&format!("Settings from {files}"), &mut settings(&all.config).into_iter());
+    let rules = all.config.tool_rules.iter();
+    let mut rules = Vec::from_iter(
+        rules.map(|it| (format!("{} {}", it.effect.name(), it.written), path(&it.file))),
+    );
+    rules.dedup();
+    section("Permissions", &mut rules.into_iter());
     for (heading, items) in [("Hooks", &all.hooks), ("MCP servers", &all.mcp_servers)] {
         let rows = &mut items.iter().map(|it| {
             (it.name.clone(), format!("{}: {}", path(&it.file), one_line(&it.runs, 100)))

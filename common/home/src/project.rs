@@ -11,6 +11,7 @@ pub mod excerpt;
 mod expansion;
 mod files;
 mod mentions;
+mod permissions;
 mod rules;
 mod shell_arguments;
 mod shell_text;

@@ -44,7 +44,7 @@ impl Runner {
             };
             let (rights, shell) = (&self.init.spec.rights, &self.init.shell);
             let running = calls.iter().map(|call| {
-                self.run_tool(context, call, approved && call.id == id, rights, shell, false)
+                self.run_tool(context, call, approved && call.id == id, rights, shell, None)
             });
             let outcomes = join_all(running).await;
             self.outcomes = calls.into_iter().map(|call| call.id).zip(outcomes).collect();
@@ -72,7 +72,7 @@ impl Runner {
         };
         let rights = Rights::from([call.name.clone()]);
         let shell = ShellState::default();
-        let isolated = task_command == TaskCommand::Check && self.bounds.is_some();
+        let isolated = self.isolates(task_command);
         let mounted = self.bounds.as_ref().is_some_and(|bounds| bounds.mounted);
         if let Some(owner) = self.init.worktree.clone().filter(|_| isolated && mounted) {
             let session = self.init.spec.session_id.clone();
@@ -89,7 +89,8 @@ impl Runner {
         {
             self.link.host(&call.id).warn(isolation::UNAVAILABLE.into());
         }
-        let mut outcome = self.run_tool(context, &call, approved, &rights, &shell, isolated).await;
+        let mut outcome =
+            self.run_tool(context, &call, approved, &rights, &shell, Some(task_command)).await;
         if let ToolOutcome::Done(output) = &mut outcome {
             output.shell = None;
             let lacks_setup = isolated && !mounted && self.init.spec.setup.is_none();
@@ -104,6 +105,10 @@ impl Runner {
             self.cut_off_commands = if ran.cut_off { self.cut_off_commands + 1 } else { 0 };
         }
         self.report_outcome(context, call.id, outcome)
+    }
+
+    fn isolates(&self, task_command: TaskCommand) -> bool {
+        task_command == TaskCommand::Check && self.bounds.is_some()
     }
 
     /// None if the agent or the daemon is stopped meanwhile.
@@ -153,9 +158,10 @@ impl Runner {
         approved: bool,
         rights: &Rights,
         shell: &ShellState,
-        isolated: bool,
+        task_command: Option<TaskCommand>,
     ) -> ToolOutcome {
         let (services, spec) = (&self.services, &self.init.spec);
+        let isolated = task_command.is_some_and(|it| self.isolates(it));
         let backend_context = BackendContext {
             session: &spec.session_id,
             agent: &spec.id,
@@ -180,12 +186,17 @@ impl Runner {
         let hooks = hook_scope
             .as_ref()
             .map(|scope| HookContext { masker: &masker, ..self.hook_context(scope, context) });
+        // A definition limits what its model asks for, and not the task's check or setup.
+        let own_rules = task_command.is_none().then_some(&spec.tool_rules);
+        let tool_rules =
+            Vec::from_iter(spec.inherited_rules.iter().chain(own_rules).map(Vec::as_slice));
         let cx = Context {
             home: &services.home,
             journal: &services.journal,
             session: &spec.session_id,
             agent: &spec.id,
             rights,
+            tool_rules: &tool_rules,
             config: &context.settings.config,
             read_only: self.init.read_only,
             mcp: &services.mcp,

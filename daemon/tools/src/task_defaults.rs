@@ -95,6 +95,7 @@ impl Spawner<'_> {
             instructions: self.masker.mask(&instructions).into_owned(),
             tools: agent.tools.clone().map(Vec::from_iter),
             denied_tools: Vec::from_iter(agent.denied_tools.clone()),
+            tool_rules: agent.tool_rules.clone(),
             model: agent.model.clone(),
             effort: agent.effort.clone(),
         }

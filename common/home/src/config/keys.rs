@@ -703,6 +703,7 @@ sections! {
         deny: Vec<String>,
         /// What becomes of a destructive command in a scheduled run.
         cron_mode: CronMode,
+        ; tool_rules: Vec<hermes_proto::tool_rule::ToolRule>
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use hermes_proto::tool_rule::{RuleEffect, RuleTarget, ToolRule};
 use serde_json::Value;
 
 use crate::config::schema::parse_flag;
@@ -28,8 +29,7 @@ const NAMES: [(&str, &str); 19] = [
     ("skill_view", "skill_view"),
     ("skill_manage", "skill_manage"),
     ("session_search", "session_search"),
-    // No subagent has these.
-    ("askuserquestion question clarify", ""),
+    ("askuserquestion question clarify", "clarify"),
 ];
 
 /// What a definition leaves an agent of its parent's tools.
@@ -38,8 +38,8 @@ pub(super) struct ToolChoice {
     /// None stands for all. `mcp-SERVER` is a whole server, and `mcp-SERVER#TOOL` one of its tools.
     pub allowed: Option<BTreeSet<String>>,
     pub denied: BTreeSet<String>,
-    /// Limits within a tool, such as `Bash(git diff:*)`, which the agent can only be told.
-    pub limits: Vec<String>,
+    /// Limits within a tool, such as `Bash(git diff:*)`. The last one that matches decides.
+    pub limits: Vec<(RuleEffect, String)>,
     pub unknown: Vec<String>,
     has_listed_commands: bool,
 }
@@ -61,14 +61,15 @@ impl ToolChoice {
                 list => choice.allow(&names(list)),
             }
         }
-        for key in ["disallowedTools", "disallowed-tools", "disallowed_tools"] {
-            for name in names(&fields[key]) {
-                choice.switch(name.split('(').next().unwrap_or_default(), false);
-            }
-        }
         match &fields["permission"] {
             Value::Object(rules) => rules.iter().for_each(|(name, rule)| choice.permit(name, rule)),
             rule => choice.permit("*", rule),
+        }
+        for written in disallowed(fields) {
+            match split_rule(&written) {
+                (name, None | Some(ToolRule::ANY)) => choice.switch(name, false),
+                _ => choice.limits.push((RuleEffect::Deny, written.clone())),
+            }
         }
         Ok(choice)
     }
@@ -86,14 +87,25 @@ impl ToolChoice {
             return;
         }
         self.allowed.get_or_insert_default();
+        let (mut whole, mut limited) = (Vec::new(), Vec::new());
         for written in names {
-            let (name, limit) = written.split_once('(').unwrap_or((written, ""));
+            let (name, pattern) = split_rule(written);
             let tools = self.ours(name);
-            if !matches!(limit, "" | "*)") && !names.iter().any(|other| other == name) {
-                self.has_listed_commands |= tools.iter().any(|tool| tool == "terminal");
-                self.limits.push(format!("allow {written}"));
+            // `Edit` and `Write` share their rules, so either one listed whole lifts them.
+            let key = tools.iter().find_map(|tool| target_of(tool)).ok_or_else(|| tools.clone());
+            match pattern {
+                None | Some(ToolRule::ANY) => whole.push(key),
+                Some(_) => limited.push((key, name, written)),
             }
             self.allowed.get_or_insert_default().extend(tools);
+        }
+        for (key, name, written) in limited.into_iter().filter(|it| !whole.contains(&it.0)) {
+            self.has_listed_commands |= key == Ok(RuleTarget::Command);
+            let default = (RuleEffect::Deny, format!("{name}(*)"));
+            if !self.limits.contains(&default) {
+                self.limits.insert(0, default);
+            }
+            self.limits.push((RuleEffect::Allow, written.clone()));
         }
     }
 
@@ -119,14 +131,23 @@ impl ToolChoice {
                 self.has_listed_commands |=
                     name == "bash" && !is_denied && (rule["*"] == "deny" || rule["*"] == "ask");
                 for (pattern, verdict) in patterns.iter().filter(|_| !is_denied) {
-                    let verdict = scalar(verdict).unwrap_or_default();
-                    self.limits.push(format!("{verdict} {name}({pattern})"));
+                    let effect = match verdict.as_str() {
+                        Some("allow") => RuleEffect::Allow,
+                        Some("ask") => RuleEffect::Ask,
+                        _ => RuleEffect::Deny,
+                    };
+                    self.limits.push((effect, format!("{name}({pattern})")));
                 }
                 is_denied
             }
             _ if rule == "ask" => {
                 self.has_listed_commands |= name == "bash";
-                self.limits.push(format!("ask {name}(*)"));
+                self.limits.push((RuleEffect::Ask, format!("{name}(*)")));
+                false
+            }
+            // It makes an exception to an earlier `"*": ask`.
+            _ if rule == "allow" && self.limits.iter().any(|(_, it)| split_rule(it).0 == "*") => {
+                self.limits.push((RuleEffect::Allow, format!("{name}(*)")));
                 false
             }
             _ => rule != "allow",
@@ -140,27 +161,60 @@ impl ToolChoice {
     }
 
     fn ours(&mut self, name: &str) -> Vec<String> {
-        if let Some(rest) = name.strip_prefix("mcp__") {
-            return vec![match rest.split_once("__") {
-                Some((server, "*")) => format!("mcp-{server}"),
-                Some((server, tool)) => format!("mcp-{server}#{tool}"),
-                None => format!("mcp-{rest}"),
-            }];
-        }
-        if name.starts_with("mcp-") {
-            return vec![name.to_owned()];
-        }
-        // opencode names all the tools of a server so.
-        if let Some(server) = name.strip_suffix('*') {
-            return vec![format!("mcp-{}", server.trim_end_matches('_'))];
-        }
-        let lower = name.to_lowercase();
-        let row = NAMES.iter().find(|(names, _)| names.split(' ').any(|known| known == lower));
-        if row.is_none() {
+        let Some(mut tools) = tools_named(name) else {
             self.unknown.push(name.to_owned());
-        }
-        row.iter().flat_map(|(_, tools)| tools.split_whitespace()).map(Into::into).collect()
+            return Vec::new();
+        };
+        // No subagent has it.
+        tools.retain(|tool| tool != "clarify");
+        tools
     }
+}
+
+/// The rights of ours that a name stands for, if it is known.
+pub(super) fn tools_named(name: &str) -> Option<Vec<String>> {
+    if let Some(rest) = name.strip_prefix("mcp__") {
+        return Some(vec![match rest.split_once("__") {
+            Some((server, "*")) => format!("mcp-{server}"),
+            Some((server, tool)) => format!("mcp-{server}#{tool}"),
+            None => format!("mcp-{rest}"),
+        }]);
+    }
+    if name.starts_with("mcp-") {
+        return Some(vec![name.to_owned()]);
+    }
+    // opencode names all the tools of a server so.
+    if let Some(server) = name.strip_suffix('*') {
+        return Some(vec![format!("mcp-{}", server.trim_end_matches('_'))]);
+    }
+    let lower = name.to_lowercase();
+    let (_, tools) = NAMES.iter().find(|(names, _)| names.split(' ').any(|it| it == lower))?;
+    Some(tools.split_whitespace().map(Into::into).collect())
+}
+
+/// What a pattern after the tool's name is about.
+pub(super) fn target_of(tool: &str) -> Option<RuleTarget> {
+    Some(match tool {
+        "terminal" => RuleTarget::Command,
+        "read_file" => RuleTarget::Read,
+        "write_file" | "patch" => RuleTarget::Edit,
+        "web_extract" => RuleTarget::Host,
+        "delegate_task" => RuleTarget::Agent,
+        "skill_view" => RuleTarget::Skill,
+        _ => return None,
+    })
+}
+
+/// The name and the pattern of a rule such as `Bash(git diff:*)`.
+pub(super) fn split_rule(written: &str) -> (&str, Option<&str>) {
+    let (name, rest) = written.trim().split_once('(').unwrap_or((written, ""));
+    let pattern = rest.strip_suffix(')').unwrap_or(rest).trim();
+    (name.trim(), Some(pattern).filter(|pattern| !pattern.is_empty()))
+}
+
+pub(super) fn disallowed(fields: &Value) -> Vec<String> {
+    let keys = ["disallowedTools", "disallowed-tools", "disallowed_tools"];
+    keys.iter().flat_map(|key| names(&fields[key])).collect()
 }
 
 fn names(value: &Value) -> Vec<String> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hermes_proto::text::one_line;
+use hermes_proto::tool_rule::ToolRule;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -34,6 +35,7 @@ pub struct NamedAgent {
     /// None stands for all of its parent's.
     pub tools: Option<BTreeSet<String>>,
     pub denied_tools: BTreeSet<String>,
+    pub tool_rules: Vec<ToolRule>,
     /// A model of the provider that subagents use anyway.
     pub model: Option<String>,
     pub effort: Option<String>,
@@ -154,9 +156,9 @@ impl Project<'_> {
         );
         let tools = ToolChoice::of(&fields)?;
         if !tools.limits.is_empty() {
-            notes.push("its patterns within tools are told to the agent, and not enforced".into());
-            prompt +=
-                &format!("\n\nKeep to these limits on your tools: {}", tools.limits.join("; "));
+            let limits = tools.limits.iter().map(|(effect, it)| format!("{} {it}", effect.name()));
+            let limits = Vec::from_iter(limits).join("; ");
+            prompt += &format!("\n\nYour tools have rules, and the last match decides: {limits}");
         }
         if let Some(reason) =
             injection_scan::rejection_reason(&format!("{name} {description} {prompt}"))
@@ -212,6 +214,7 @@ impl Project<'_> {
                 || says("sandbox_mode", "read-only")
                 || plans
                 || tools.implies_read_only(),
+            tool_rules: self.tool_rules(path, &self.root, &tools.limits)?,
             tools: tools.allowed,
             denied_tools: tools.denied,
             skills: items(&fields["skills"], |c| c == ','),

@@ -8,6 +8,7 @@ use hermes_proto::text::one_line;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::agent_tools;
 use super::files::{Origin, Source};
 use super::{Cause, Project};
 use crate::skills::front_matter::{self, flag, items, text};
@@ -16,7 +17,7 @@ use crate::slash::FrontDoor;
 /// A command may be typed after one of these, to get past a built-in command of its name.
 const PREFIXES: [&str; 2] = ["project:", "user:"];
 /// Fields by which another program changes rights or the model for the length of one command.
-const UNUSED_FIELDS: [&str; 5] = ["allowed-tools", "disallowed-tools", "model", "effort", "hooks"];
+const UNUSED_FIELDS: [&str; 4] = ["allowed-tools", "model", "effort", "hooks"];
 
 /// A prompt template of the project or of the profile.
 #[derive(Clone, Debug, Serialize)]
@@ -43,6 +44,7 @@ pub struct CommandOptions {
     /// Whether a subagent is to do it, if that is said.
     pub(super) delegates: Option<bool>,
     pub(super) is_unlisted: bool,
+    pub(super) disallowed_tools: Vec<String>,
     pub(super) unused_fields: Vec<&'static str>,
 }
 
@@ -69,6 +71,7 @@ impl CommandOptions {
             agent: text(fields, "agent"),
             delegates: flag("subagent").or(flag("subtask")).or(forks.then_some(true)),
             is_unlisted: flag("user-invocable") == Some(false),
+            disallowed_tools: agent_tools::disallowed(fields),
             unused_fields: UNUSED_FIELDS.into_iter().filter(|key| !fields[key].is_null()).collect(),
         }
     }

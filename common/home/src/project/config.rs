@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use hermes_proto::budget::Budget;
 use hermes_proto::env::Env;
+use hermes_proto::tool_rule::ToolRule;
 use serde::Serialize;
 
 use super::{Cause, Project};
@@ -29,6 +30,8 @@ pub struct ProjectConfig {
     pub asks: bool,
     pub cron_denies: bool,
     pub deny: Vec<String>,
+    /// The `permissions` of Claude Code's settings.
+    pub tool_rules: Vec<ToolRule>,
     pub session_budget: Budget,
     pub cron_run_budget: Budget,
     pub day_budget: Budget,
@@ -58,7 +61,9 @@ impl Project<'_> {
         // The limits of a repository also hold in its submodules, and in one that is made within it.
         let outermost = self.root.ancestors().filter(|above| above.join(".git").exists()).last();
         let outermost = outermost.unwrap_or(&self.root);
-        for layer in self.cwd.ancestors().take_while(|layer| layer.starts_with(outermost)) {
+        let layers = self.cwd.ancestors().take_while(|layer| layer.starts_with(outermost));
+        own.tool_rules = self.claude_rules(layers.clone())?;
+        for layer in layers {
             let folder = layer.join(".hermes");
             let path = folder.join("config.yaml");
             if path.symlink_metadata().is_err() || self.is_profile(&folder) {
@@ -203,6 +208,7 @@ impl ProjectConfig {
             approvals.cron_mode = CronMode::Deny;
         }
         approvals.deny.extend(self.deny);
+        approvals.tool_rules = self.tool_rules;
         let (session, cron_run) = (Budget::from(&budget.session), Budget::from(&budget.cron_run));
         // A scheduled run has the limits of a session where it has none of its own.
         let (cron_run, own_cron_run) =

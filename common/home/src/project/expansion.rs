@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use hermes_proto::ids::SessionId;
+use hermes_proto::tool_rule::{RuleEffect, ToolRule};
 
 use super::commands::{CommandOptions, CustomCommand, pick};
 use super::files::Origin;
@@ -26,6 +27,8 @@ pub struct Expansion {
     pub pieces: Vec<Piece>,
     /// What the template names within the session's folder, written as a person's `@` references.
     pub references: String,
+    /// What its `disallowed-tools` forbids while it runs.
+    pub tool_rules: Vec<ToolRule>,
     pub warnings: Vec<String>,
 }
 
@@ -38,7 +41,7 @@ struct Definition<'a> {
 }
 
 enum Found {
-    Command(CustomCommand),
+    Command(Box<CustomCommand>),
     Skill(Box<Skill>),
 }
 
@@ -55,7 +58,7 @@ impl Project<'_> {
         let names = Vec::from_iter(commands.iter().map(|command| &*command.name).chain(skills));
         match pick(&names, name) {
             Some(at) if at < commands.len() => {
-                return Ok(Some(Found::Command(commands.remove(at))));
+                return Ok(Some(Found::Command(commands.remove(at).into())));
             }
             Some(at) => {
                 return Ok(Some(Found::Skill(catalog.skills[at - commands.len()].clone().into())));
@@ -125,11 +128,14 @@ impl Project<'_> {
             let words = mentions(definition.template.text);
             references.extend(words.iter().filter(is_diff).map(|word| format!("@{word}\n")));
         }
+        let disallowed = definition.options.disallowed_tools.iter();
+        let denied = Vec::from_iter(disallowed.map(|rule| (RuleEffect::Deny, rule.clone())));
+        let tool_rules = self.tool_rules(definition.file, &self.root, &denied)?;
         let warning = |it: &super::PassedOver| {
             format!("{}: {}", self.relative(&it.file).display(), it.reason)
         };
         let warnings = self.passed_over.borrow()[known..].iter().map(warning).collect();
-        Ok(Some(Expansion { request, pieces, references, warnings }))
+        Ok(Some(Expansion { request, pieces, references, tool_rules, warnings }))
     }
 
     /// Goes through the commands and these skills, for what in them needs trust or has no effect.

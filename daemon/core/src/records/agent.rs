@@ -9,6 +9,7 @@ use hermes_proto::ids::{AgentId, DelegationId, SessionId};
 use hermes_proto::is_default;
 use hermes_proto::session::Approval;
 use hermes_proto::subagent::{Entry, Pause, Role, Status, Subagent, Tokens, Verdict};
+use hermes_proto::tool_rule::ToolRule;
 use serde::{Deserialize, Serialize};
 
 use super::{Lifecycle, ResultDelivery, RunnerState, Stall};
@@ -33,6 +34,12 @@ pub struct AgentSpec {
     pub context: Option<String>,
     /// Names of the tools that it may call.
     pub rights: BTreeSet<String>,
+    /// The limits within those tools: from its definition, or for a root from a custom command.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool_rules: Vec<ToolRule>,
+    /// The `tool_rules` that the agents above it had at its spawn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inherited_rules: Vec<Vec<ToolRule>>,
     /// The agent stays read-only even if its session's setting changes.
     pub read_only: bool,
     pub chosen_model: Option<String>,

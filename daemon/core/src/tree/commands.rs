@@ -140,9 +140,7 @@ impl Tree {
             }
         }
         if let Some(rights) = update.rights {
-            self[ROOT].spec = Arc::new(AgentSpec { rights, ..(*self[ROOT].spec).clone() });
-            self.write(Write::AgentSpec(self[ROOT].spec.clone()));
-            self.edit(ROOT).needs_new_runner = true;
+            self.set_root_spec(AgentSpec { rights, ..(*self[ROOT].spec).clone() });
         }
         self.allow_covered_calls();
         self.announce_update();

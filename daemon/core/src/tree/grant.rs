@@ -41,6 +41,8 @@ impl Tree {
                 notes.push(note.clone());
             }
         }
+        let mut inherited_rules = above.inherited_rules.clone();
+        inherited_rules.extend(Some(above.tool_rules.clone()).filter(|rules| !rules.is_empty()));
         let mut spec = AgentSpec {
             id: AgentId::random(),
             session_id: above.session_id.clone(),
@@ -50,6 +52,8 @@ impl Tree {
             goal: task.goal.clone(),
             context: filled(&task.context),
             rights,
+            tool_rules: definition.map(|it| it.tool_rules.clone()).unwrap_or_default(),
+            inherited_rules,
             read_only: task.read_only == Some(true) || self.is_read_only(parent),
             chosen_model: filled(&task.model),
             max_iterations: task.max_iterations.unwrap_or(limits.max_iterations),

@@ -1,5 +1,6 @@
-//! What a prompt may require of the root: a check, a schema, and a limit on model calls. They are
-//! kept in the root's spec, as a task's are in a subagent's, until the session is quiet.
+//! What a prompt may require of the root: a check, a schema, and limits on model calls and
+//! tools. They are kept in the root's spec, as a task's are in a subagent's, until the session is
+//! quiet.
 
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use hermes_proto::error::{Error, Kind};
 use hermes_proto::history::{NOTICE_TAG, UserKind};
 use hermes_proto::session::Requirements;
 use hermes_proto::subagent::Status;
+use hermes_proto::tool_rule::ToolRule;
 
 use super::{AgentIndex, ROOT, Tree};
 use crate::batch::Write;
@@ -108,6 +110,17 @@ impl Tree {
         }
     }
 
+    /// Binds the root to a custom command's rules as well.
+    pub fn restrict_tools(&mut self, rules: &[ToolRule]) {
+        self.set_tool_rules([&*self[ROOT].spec.tool_rules, rules].concat());
+    }
+
+    pub(super) fn set_tool_rules(&mut self, tool_rules: Vec<ToolRule>) {
+        if tool_rules != self[ROOT].spec.tool_rules {
+            self.set_root_spec(AgentSpec { tool_rules, ..(*self[ROOT].spec).clone() });
+        }
+    }
+
     /// Records the root as its new turn begins.
     pub(super) fn save_checkpoint(&mut self) {
         let (spec, state) = (&self[ROOT].spec, &self[ROOT].state);
@@ -125,7 +138,11 @@ impl Tree {
     }
 
     fn set_requirements(&mut self, requirements: Requirements) {
-        self[ROOT].spec = Arc::new(self[ROOT].spec.with_requirements(requirements));
+        self.set_root_spec(self[ROOT].spec.with_requirements(requirements));
+    }
+
+    pub(super) fn set_root_spec(&mut self, spec: AgentSpec) {
+        self[ROOT].spec = Arc::new(spec);
         self.write(Write::AgentSpec(self[ROOT].spec.clone()));
         self.edit(ROOT).needs_new_runner = true;
     }

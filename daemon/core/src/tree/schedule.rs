@@ -262,6 +262,7 @@ impl Tree {
     fn announce_quiet(&mut self) {
         self.pending.effects.push(Effect::Quiet);
         self.drop_requirements();
+        self.set_tool_rules(Vec::new());
         self.restore_policy();
         let since = self.session.quiet_seq;
         let mut files = std::mem::take(&mut self.edit(ROOT).run.files_changed);

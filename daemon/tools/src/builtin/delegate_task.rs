@@ -10,11 +10,14 @@ use hermes_proto::budget::Budget;
 use hermes_proto::ids::AgentId;
 use hermes_proto::methods::Merge;
 use hermes_proto::subagent::Task;
+use hermes_proto::text::one_line;
+use hermes_proto::tool_rule::RuleTarget;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use crate::hooks::occasions::UNNAMED_AGENT;
 use crate::task_defaults::{self, Spawner};
-use crate::{Arguments, Context, ReviewAction, Tool, ToolOutcome};
+use crate::{Arguments, Context, ReviewAction, Tool, ToolOutcome, guard};
 
 /// The `delegate_task` tool.
 pub struct DelegateTask;
@@ -120,6 +123,12 @@ impl Tool for DelegateTask {
             Action::Stop => Delegate::Stop { subagent_id: id? },
             Action::Spawn => {
                 let (background, tasks) = (call.background, call.into_tasks()?);
+                let agents = tasks.iter().map(|it| it.agent.as_deref().unwrap_or(UNNAMED_AGENT));
+                let agents = Vec::from_iter(agents);
+                let shown = || format!("{DELEGATE_TASK} {}", one_line(&agents.join(", "), 400));
+                if let Some(outcome) = guard::names(cx, RuleTarget::Agent, &agents, shown) {
+                    return Ok(outcome);
+                }
                 let may_run = cx.rights.contains("terminal") && !cx.read_only;
                 let spawner = Spawner {
                     home: cx.home,

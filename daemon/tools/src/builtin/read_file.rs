@@ -24,7 +24,7 @@ use crate::call::result;
 use crate::files::access::{absolute, expect_file, inspect, run_read_only};
 use crate::files::draft::MAX_FILE_BYTES;
 use crate::files::{encoding, numbered};
-use crate::{Arguments, Context, Tool, ToolOutcome};
+use crate::{Arguments, Context, Tool, ToolOutcome, guard};
 
 const DEFAULT_LINES: usize = 500;
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -111,6 +111,9 @@ impl Tool for ReadFile {
             masker: cx.masker.clone(),
             cancel: cx.cancel.clone(),
         };
+        if let Some(outcome) = guard::file_read(cx, &reader.path).await? {
+            return Ok(outcome);
+        }
         let mut page = run_read_only(cx, move |files| reader.read(files)).await?;
         let (path, kind) = (page.path.clone(), AccessKind::Read(page.view.clone()));
         let accesses = vec![FileAccess { path, kind, by_script: cx.script_accesses.is_some() }];

@@ -3,6 +3,7 @@
 mod misses;
 mod page;
 
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use async_trait::async_trait;
 use hermes_backend::files::{FileKind, Search};
 use hermes_changes::GitUser;
 use hermes_core::tool::Output;
+use hermes_proto::tool_rule::{RuleEffect, RuleTarget, ToolRule};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -19,6 +21,7 @@ use self::misses::NameMiss;
 use self::page::{OutputMode, SearchPage};
 use crate::files::access::{absolute, expect_file, inspect, run_read_only};
 use crate::files::{encoding, search_cost};
+use crate::guard::{self, Permissions};
 use crate::{Arguments, Context, Tool, ToolOutcome};
 
 const DEFAULT_LIMIT: usize = 50;
@@ -81,6 +84,10 @@ impl Tool for SearchFiles {
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let request: Request = arguments.parse()?;
         let root = absolute(cx, if request.path.is_empty() { "." } else { &request.path })?;
+        // A denial is applied to each file, since a denied folder may hold allowed ones.
+        if let Some(question @ ToolOutcome::Ask(_)) = guard::file_read(cx, &root).await? {
+            return Ok(question);
+        }
         let by_name = request.target == "files";
         let mode = match request.output_mode.as_str() {
             _ if by_name => OutputMode::Files,
@@ -117,19 +124,34 @@ impl Tool for SearchFiles {
         let limit = request.limit.unwrap_or(DEFAULT_LIMIT);
         let mut page = SearchPage::new(cx, mode, request.offset, limit, search.context);
         let (cancel, cwd) = (cx.cancel.clone(), cx.cwd());
+        let (permissions, approved) = (Permissions::of(cx), cx.approved);
         let result = run_read_only(cx, move |files| {
             let root = inspect(files, &search.root)?;
             if root.kind != FileKind::Directory {
                 expect_file(&root)?;
             }
-            search.root = root.path;
-            let coverage = files.search(&search, &cancel, &mut |found| page.take(found))?;
+            let given = std::mem::replace(&mut search.root, root.path);
+            let hides = |rule: &&ToolRule| rule.effect == RuleEffect::Deny || !approved;
+            let has_rules = permissions.limits(RuleTarget::Read);
+            let is_hidden = |path: &Path| {
+                let as_given = given.join(path.strip_prefix(&search.root).unwrap_or(path));
+                permissions.against_reading(&[path, &as_given]).iter().any(hides)
+            };
+            let coverage = files.search(&search, &cancel, &mut |found| {
+                if has_rules && is_hidden(found.path) {
+                    return ControlFlow::Continue(());
+                }
+                page.take(found)
+            })?;
             page.mask_private_keys(files);
             let shown_root = search.root.strip_prefix(&cwd).unwrap_or(&search.root);
             let left_out = misses::left_out(&coverage.left_out, shown_root);
             let miss = NameMiss { files, search: &search, cancel: &cancel, cwd: &cwd };
             let is_miss = by_name && page.is_empty() && !coverage.out_of_time;
             let hint = is_miss.then(|| miss.hint(&request.pattern)).flatten();
+            // It is said whether or not such a file matched, which would tell of its content.
+            let unread = "Files that the user forbids reading are left out.";
+            let hint = hint.or_else(|| has_rules.then(|| unread.to_owned()));
             let mut result = page.finish(&coverage, hint);
             if let Some(left_out) = left_out {
                 result["left_out"] = left_out.into();

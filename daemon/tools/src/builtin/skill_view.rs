@@ -9,10 +9,11 @@ use hermes_core::tool::Output;
 use hermes_home::document;
 use hermes_home::project::Project;
 use hermes_home::skills::{self, Skill};
+use hermes_proto::tool_rule::RuleTarget;
 use serde_json::{Map, Value, json};
 
 use super::skills_list::catalog;
-use crate::{Arguments, Context, Tool, ToolOutcome};
+use crate::{Arguments, Context, Tool, ToolOutcome, guard};
 
 const MAX_LINKED_FILES: usize = 200;
 
@@ -48,6 +49,10 @@ impl Tool for SkillView {
         let catalog =
             catalog(cx, |home, config, folder| Project::of(home, config, folder).skills()).await?;
         let skill = catalog.find(arguments.text("name"))?;
+        let shown = || format!("skill_view {}", skill.about.name);
+        if let Some(outcome) = guard::names(cx, RuleTarget::Skill, &[&skill.about.name], shown) {
+            return Ok(outcome);
+        }
         let result = match arguments.text("file_path").trim() {
             "" | skills::FILE if skill.about.is_for_people => {
                 bail!("only a person may start this skill, by typing /{}", skill.about.name)

@@ -10,12 +10,14 @@ use async_trait::async_trait;
 use futures_util::future::join_all;
 use hermes_core::json_text::json_head;
 use hermes_core::tool::Output;
+use hermes_proto::tool_rule::RuleTarget;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::fetch::FetchPolicy;
 use self::html::MarkdownPage;
 use crate::call::result;
+use crate::guard::{self, Permissions};
 use crate::{Arguments, Context, Tool, ToolOutcome};
 
 const MAX_URLS: usize = 5;
@@ -70,6 +72,12 @@ impl Tool for WebExtract {
             urls.iter().all(|url| url.len() <= MAX_URL_BYTES),
             "a URL is over {MAX_URL_BYTES} bytes"
         );
+        let parsed = Vec::from_iter(urls.iter().filter_map(|it| hermes_http::parse_url(it).ok()));
+        let hosts = Vec::from_iter(parsed.iter().filter_map(|url| url.host_str()));
+        let shown = || format!("web_extract {}", urls.join(" "));
+        if let Some(outcome) = guard::names(cx, RuleTarget::Host, &hosts, shown) {
+            return Ok(outcome);
+        }
         let pages = join_all(urls.iter().map(|url| extract(cx, url, &request)));
         let pages = cx.cancel.run_until_cancelled(pages).await.context("stopped")?;
         let failed = pages.iter().all(Result::is_err);
@@ -94,6 +102,7 @@ async fn extract(cx: &Context<'_>, url: &str, request: &Request) -> Result<Value
         env: cx.env,
         allows: (!security.allow_private_urls).then_some(address::is_public as _),
         blocked: if blocklist.enabled { &blocklist.domains } else { &[] },
+        permissions: Permissions::of(cx),
     };
     let page = fetch::get(hermes_http::parse_url(url)?, &policy).await?;
     let text = text::decode(&page.body.bytes, &page.content_type)?;

@@ -21,6 +21,7 @@ use hermes_home::worktree::WorktreeBounds;
 use hermes_journal::Journal;
 use hermes_proto::env::Env;
 use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::tool_rule::ToolRule;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -75,6 +76,8 @@ pub struct Context<'a> {
     pub session: &'a SessionId,
     pub agent: &'a AgentId,
     pub rights: &'a Rights,
+    /// The lists of rules that bind this agent, besides those of the config.
+    pub tool_rules: &'a [&'a [ToolRule]],
     pub config: &'a Config,
     /// The agent may change no file.
     pub read_only: bool,

@@ -10,9 +10,10 @@ use hermes_core::tool::Output;
 use hermes_core::toolsets::Rights;
 use hermes_proto::history::ToolCall;
 use hermes_proto::text::one_line;
+use hermes_proto::tool_rule::RuleTarget;
 
 use crate::registry::granted;
-use crate::{Arguments, Context, ToolOutcome, mcp};
+use crate::{Arguments, Context, ToolOutcome, guard, mcp};
 
 /// The error of a call that would change something, from an agent that may not.
 #[derive(Debug)]
@@ -81,6 +82,10 @@ async fn try_run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<T
     ensure!(entry.tool.allowed_when_read_only() || !cx.read_only, ReadOnly(call.name.clone()));
     let arguments = Arguments::read(&call.arguments, &entry.schema)
         .map_err(|error| anyhow!("{} was not run: {error}", call.name))?;
+    let shown = || format!("{} {arguments}", call.name);
+    if let Some(outcome) = guard::names(cx, RuleTarget::Tool, &[&call.name], shown) {
+        return Ok(outcome);
+    }
     match entry.tool.run(cx, arguments).await {
         Err(error) => Err(crate::files::near_names::offer(cx, error).await),
         outcome => outcome,

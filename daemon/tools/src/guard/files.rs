@@ -1,4 +1,4 @@
-//! Commands that delete, move and write files.
+//! Commands that read, delete, move and write files.
 
 use std::path::{Path, PathBuf};
 
@@ -12,8 +12,28 @@ use super::word::{Word, is_one_of};
 const WIPES: &str = "it would wipe the root, a system folder or a home directory";
 const WIPES_BY_MISTAKE: &str =
     "a variable in it is not set, so it would wipe the root, a system folder or a home directory";
+/// These programs print the files that they are given.
+const READERS: &str =
+    "base64 cat cut diff head hexdump less more nl od sort strings tac tail uniq xxd";
+/// These do too, but their first operand is a pattern or a program.
+const FILTERS: &str = "awk egrep fgrep gawk grep jq rg sed yq";
 
 impl Analyzer<'_> {
+    pub fn note_files_read(&mut self, name: &str, arguments: &[Word]) {
+        if is_one_of(READERS, name) {
+            Options::read(arguments, "").operands.iter().for_each(|it| self.note_read(&it.text));
+        } else if is_one_of(FILTERS, name) {
+            let options = Options::read(arguments, "");
+            let skipped = usize::from(!options.has("-f --file --regexp --expression"));
+            options.operands.iter().skip(skipped).for_each(|it| self.note_read(&it.text));
+        }
+    }
+
+    pub fn note_read(&mut self, file: &str) {
+        let path = self.path(file).filter(|_| !self.remote);
+        self.analysis.reads.extend(path);
+    }
+
     pub fn file_program(&mut self, name: &str, arguments: &[Word]) {
         let read = |value_options| Options::read(arguments, value_options);
         match name {
@@ -139,6 +159,7 @@ impl Analyzer<'_> {
         };
         self.writes_path(destination);
         for source in sources {
+            self.note_read(&source.text);
             self.writes_path(&format!("{destination}/{}", source.name()));
             if name == "mv" {
                 self.removes(source, WriteEffect::Move);

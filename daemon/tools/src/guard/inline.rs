@@ -6,6 +6,7 @@ use hermes_home::Home;
 use hermes_home::config::Config;
 use hermes_proto::env::Env;
 
+use super::permissions::{Permissions, ensure_not_denied};
 use super::protected_paths::ProtectedPaths;
 use super::script::{self, ShellContext, Stream};
 use super::{Analysis, Verdict, judge};
@@ -25,9 +26,15 @@ pub fn inline_command(
     env: &Env,
     text: &str,
 ) -> InlineVerdict {
-    match judge(&analyze(home, workspace, env, text), text, config) {
-        Verdict::Run => InlineVerdict::Run,
-        Verdict::Ask(_) => InlineVerdict::NeedsApproval,
+    let analysis = analyze(home, workspace, env, text);
+    let permissions = Permissions::new([&*config.approvals.tool_rules], workspace);
+    let against = permissions.against_script(&analysis, text);
+    if let Err(denial) = ensure_not_denied(&against) {
+        return InlineVerdict::Refuse(denial.to_string());
+    }
+    match judge(&analysis, text, config) {
+        Verdict::Run if against.is_empty() => InlineVerdict::Run,
+        Verdict::Run | Verdict::Ask(_) => InlineVerdict::NeedsApproval,
         Verdict::Refuse(cause) => InlineVerdict::Refuse(cause),
     }
 }

@@ -9,6 +9,7 @@ mod git;
 mod inline;
 mod options;
 pub mod pattern;
+mod permissions;
 mod programs;
 mod protected_paths;
 mod publishing;
@@ -23,7 +24,7 @@ mod worktree;
 mod wrappers;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -32,18 +33,19 @@ use hermes_core::tool::{Output, Question};
 use hermes_home::config::Config;
 use hermes_home::trust::TRUST_FILE;
 use hermes_proto::event::BlockedBy;
-use hermes_proto::session::ApprovalKind;
 use hermes_proto::text::{head, one_line};
+use hermes_proto::tool_rule::{RuleTarget, ToolRule};
 use hermes_sys::tasks;
 
 pub use self::inline::{InlineVerdict, inline_command, inline_simple_commands};
+pub use self::permissions::{Permissions, ensure_not_denied};
 use self::protected_paths::ProtectedPaths;
 pub use self::protected_paths::normalize;
 pub use self::read_only::only_reads;
 use self::rules::Rule;
 use self::script::{ShellContext, Stream};
 use crate::call::recording;
-use crate::files::access::{absolute, shell_home};
+use crate::files::access::{absolute, inspect, run_read_only, shell_home};
 use crate::{Arguments, Context, ToolOutcome};
 
 /// A longer command is examined on a blocking thread.
@@ -80,6 +82,12 @@ pub async fn command_with_targets(
         !(cx.read_only && (analysis.pushes || publishes)),
         "not run: you are read-only, and this would change a remote repository or registry"
     );
+    if analysis.written.is_empty() {
+        // A bare redirect or assignment is a command too.
+        analysis.written.push(text.trim().to_owned());
+    }
+    let permissions = Permissions::of(cx);
+    let against = permissions.against_script(&analysis, text);
     let is_store =
         |path: &PathBuf| path.ends_with(TRUST_FILE) && protected_paths(cx).is_trust_store(path);
     if analysis.writes.iter().any(|(_, path)| is_store(path)) {
@@ -100,15 +108,41 @@ pub async fn command_with_targets(
         }
     }
     targets.discards = analysis.discards;
-    Ok(outcome(cx, judge(&analysis, text, cx.config), || shown).map_or(Ok(targets), Err))
+    let verdict = judge(&analysis, text, cx.config);
+    Ok(outcome(cx, "terminal", verdict, &against, || shown).map_or(Ok(targets), Err))
 }
 
 /// Checks what is typed into the running command `program`, if that is a shell or the like.
 pub async fn input(cx: &Context<'_>, program: &str, data: &str) -> Result<Option<ToolOutcome>> {
     let (context, owned, typed) = (shell_context(cx), program.to_owned(), data.to_owned());
     let analysis = analyze(program.len() + data.len(), move || typed_into(&owned, typed, &context));
-    let verdict = judge(&analysis.await?, data, cx.config);
-    Ok(outcome(cx, verdict, || format!("# typed into {program}\n{data}")))
+    let (analysis, permissions) = (analysis.await?, Permissions::of(cx));
+    let (verdict, against) =
+        (judge(&analysis, data, cx.config), permissions.against_script(&analysis, data));
+    Ok(outcome(cx, "terminal", verdict, &against, || format!("# typed into {program}\n{data}")))
+}
+
+/// Checks a file that a tool is about to read. None lets it go ahead.
+pub async fn file_read(cx: &Context<'_>, path: &Path) -> Result<Option<ToolOutcome>> {
+    let (permissions, given) = (Permissions::of(cx), path.to_owned());
+    if !permissions.limits(RuleTarget::Read) {
+        return Ok(None);
+    }
+    let real = run_read_only(cx, move |files| inspect(files, &given)).await?.path;
+    let against = permissions.against_reading(&[path, &real]);
+    Ok(outcome(cx, "", Verdict::Run, &against, || format!("# reads {}", path.display())))
+}
+
+/// Checks the hosts, agents, skills or tools that a call names. None lets it go ahead.
+pub fn names(
+    cx: &Context<'_>,
+    target: RuleTarget,
+    names: &[&str],
+    shown: impl FnOnce() -> String,
+) -> Option<ToolOutcome> {
+    let permissions = Permissions::of(cx);
+    let against = names.iter().flat_map(|name| permissions.against_name(target, name));
+    outcome(cx, "", Verdict::Run, &Vec::from_iter(against), shown)
 }
 
 /// Checks a change that a file tool is about to make. None lets it go ahead.
@@ -135,7 +169,9 @@ pub fn file_changes(
     let rules = paths.iter().filter_map(|path| protected.rule_for_writing(path));
     let rules: BTreeSet<Rule> = rules.filter(|rule| !allowed(*rule, cx.config)).collect();
     let verdict = if rules.is_empty() { Verdict::Run } else { Verdict::Ask(rules) };
-    outcome(cx, verdict, || {
+    let permissions = Permissions::of(cx);
+    let against = Vec::from_iter(paths.iter().flat_map(|path| permissions.against_editing(path)));
+    outcome(cx, "", verdict, &against, || {
         // The files come first, so that no cut hides one.
         let guarded = paths.iter().filter(|path| protected.rule_for_writing(path).is_some());
         let heading: String =
@@ -167,8 +203,8 @@ pub fn named_rule(
     reason: &str,
     shown: impl FnOnce() -> String,
 ) -> Option<ToolOutcome> {
-    let list_paths = cx.config.command_allowlist.iter().any(|entry| pattern::matches(entry, rule));
-    (!cx.approved && !list_paths).then(|| {
+    let is_listed = cx.config.command_allowlist.iter().any(|entry| pattern::matches(entry, rule));
+    (!cx.approved && !is_listed).then(|| {
         ToolOutcome::Ask(Question {
             command: shown(),
             reason: reason.to_owned(),
@@ -211,6 +247,10 @@ struct Analysis {
     refusal: Option<&'static str>,
     /// Every simple command, without quotes, and again without each wrapper such as `sudo`.
     commands: Vec<String>,
+    /// Every simple command, without quotes and with its wrappers.
+    written: Vec<String>,
+    /// The paths on this machine that it plainly prints or copies.
+    reads: Vec<PathBuf>,
     /// The paths on this machine that it changes, which may hold wildcards.
     writes: Vec<(targets::WriteEffect, PathBuf)>,
     /// Whether the script has git discard or stash uncommitted changes.
@@ -238,6 +278,8 @@ fn typed_into(program: &str, data: String, context: &ShellContext) -> Analysis {
     let mut after = script::analyze(program, &Stream::Text(data), context);
     // One line of a longer construct does not parse.
     after.findings.retain(|found| found.0 != Rule::Unparsed && !before.findings.contains(found));
+    after.written.retain(|command| !before.written.contains(command));
+    after.commands.retain(|command| !before.commands.contains(command));
     after
 }
 
@@ -255,7 +297,7 @@ fn judge(analysis: &Analysis, text: &str, config: &Config) -> Verdict {
             ));
         }
     }
-    let list_paths = |command: &str| {
+    let is_listed = |command: &str| {
         // `/tmp/*` is not meant to cover `/tmp/../home`.
         let covers = |entry: &String| !command.contains("..") && pattern::matches(entry, command);
         config
@@ -266,7 +308,7 @@ fn judge(analysis: &Analysis, text: &str, config: &Config) -> Verdict {
     let open = analysis
         .findings
         .iter()
-        .filter(|(rule, command)| !allowed(*rule, config) && !list_paths(command));
+        .filter(|(rule, command)| !allowed(*rule, config) && !is_listed(command));
     let rules: BTreeSet<Rule> = open.map(|(rule, _)| *rule).collect();
     if rules.is_empty() { Verdict::Run } else { Verdict::Ask(rules) }
 }
@@ -275,23 +317,35 @@ fn allowed(rule: Rule, config: &Config) -> bool {
     config.command_allowlist.iter().any(|entry| rule.matches_name(entry))
 }
 
+/// Joins the guard's own verdict with the rules `against` the call. An approval covers the whole
+/// call, so one question names all that asks.
 fn outcome(
     cx: &Context<'_>,
+    tool: &str,
     verdict: Verdict,
+    against: &[&ToolRule],
     shown: impl FnOnce() -> String,
 ) -> Option<ToolOutcome> {
-    match verdict {
-        Verdict::Run => None,
-        Verdict::Ask(_) if cx.approved => None,
-        Verdict::Ask(rules) => Some(ToolOutcome::Ask(Question {
-            kind: ApprovalKind::Command,
-            command: shown(),
-            reason: rules.iter().map(|rule| rule.reason()).collect::<Vec<_>>().join("; "),
-            rules: rules.iter().map(|rule| rule.name().to_owned()).collect(),
-            choices: Vec::new(),
-        })),
-        Verdict::Refuse(cause) => Some(Output::blocked("terminal", BlockedBy::Rule, cause).into()),
+    let blocked = |cause: String| Some(Output::blocked(tool, BlockedBy::Rule, cause).into());
+    let own = match (verdict, ensure_not_denied(against)) {
+        (Verdict::Refuse(cause), _) => return blocked(cause),
+        (_, Err(denial)) => return blocked(denial.to_string()),
+        (Verdict::Ask(rules), _) => rules,
+        (Verdict::Run, _) => BTreeSet::new(),
+    };
+    let (mut rules, mut reasons): (Vec<_>, Vec<_>) =
+        own.iter().map(|rule| (rule.name().to_owned(), rule.reason().to_owned())).unzip();
+    for ToolRule { written, file, .. } in against {
+        let name = format!("ask: {written}");
+        if !rules.contains(&name) && !cx.config.command_allowlist.contains(&name) {
+            rules.push(name);
+            reasons.push(format!("`{written}` in {} asks", file.display()));
+        }
     }
+    (!cx.approved && !rules.is_empty()).then(|| {
+        let (command, reason) = (shown(), reasons.join("; "));
+        ToolOutcome::Ask(Question { command, reason, rules, ..Question::default() })
+    })
 }
 
 fn shell_context(cx: &Context<'_>) -> ShellContext {
@@ -303,11 +357,19 @@ fn shell_context(cx: &Context<'_>) -> ShellContext {
 
 fn protected_paths(cx: &Context<'_>) -> ProtectedPaths {
     let homes = [shell_home(cx).ok(), hermes_home::user_home().ok()];
+    let hooks = cx.hooks.map(|hooks| hooks.set.guard_files(cx.workspace));
+    let settings = BTreeSet::from_iter(cx.config.approvals.tool_rules.iter().map(|it| &it.file));
+    let in_worktree = cx.bounds.iter().flat_map(|bounds| {
+        let own = settings.iter().filter(move |file| file.starts_with(&bounds.project));
+        own.map(move |file| bounds.counterpart(file))
+    });
+    let mut guard_files = hooks.unwrap_or_default();
+    guard_files.extend(in_worktree.chain(settings.iter().copied().cloned()));
     ProtectedPaths {
         user_homes: homes.into_iter().flatten().collect(),
         hermes: cx.home.own_root(),
         workspace: cx.workspace.to_owned(),
         bounds: cx.bounds.cloned(),
-        guard_files: cx.hooks.map(|hooks| hooks.set.guard_files(cx.workspace)).unwrap_or_default(),
+        guard_files,
     }
 }

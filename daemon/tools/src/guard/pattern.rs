@@ -1,6 +1,33 @@
 //! The wildcards of `approvals.deny` and `command_allowlist`, as in Python's `fnmatch`: `*` crosses
 //! slashes and spaces, and there are no braces or escapes, which path globs would add.
 
+use std::path::Path;
+
+/// Matches as Claude Code does: `git push *` and `git push:*` also take a bare `git push`.
+pub fn matches_command(pattern: &str, command: &str) -> bool {
+    let start = pattern.strip_suffix(":*").or(pattern.strip_suffix(" *"));
+    matches(pattern, command)
+        || start.is_some_and(|it| matches(it, command) || matches(&format!("{it} *"), command))
+}
+
+/// Whether an absolute pattern matches the path or a folder above it. Only `**` crosses slashes.
+pub fn matches_path(pattern: &str, path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    let names = Vec::from_iter(path.split('/').filter(|name| !name.is_empty()));
+    // The numbers of names that the pattern so far can have taken, in order.
+    let mut taken = vec![0];
+    for part in pattern.split('/').filter(|part| !part.is_empty()) {
+        let Some(&fewest) = taken.first() else { return false };
+        if part == "**" {
+            taken = (fewest..=names.len()).collect();
+        } else {
+            taken.retain(|&at| names.get(at).is_some_and(|name| matches(part, name)));
+            taken.iter_mut().for_each(|at| *at += 1);
+        }
+    }
+    !taken.is_empty()
+}
+
 pub fn matches(pattern: &str, text: &str) -> bool {
     let (mut pattern, mut text) = (pattern, text.chars());
     // The rest of the pattern after the last `*`, and where in the text it was last tried.
@@ -45,7 +72,21 @@ fn class_takes(class: &str, c: char) -> Option<(bool, &str)> {
 
 #[cfg(test)]
 mod tests {
-    use super::matches;
+    use super::*;
+
+    #[test]
+    fn a_pattern_of_paths_covers_what_lies_below_it() {
+        for (pattern, path, expected) in [
+            ("/p/**/.env", "/p/.env", true),
+            ("/p/**/*.key", "/p/a/b/c.key", true),
+            ("/p/secrets", "/p/secrets/a", true),
+            ("/p/*.md", "/p/docs/a.md", false),
+            ("/p/[[]id[]]/**", "/p/[id]/a", true),
+            ("/p/a/b", "/p/a", false),
+        ] {
+            assert_eq!(matches_path(pattern, Path::new(path)), expected, "{pattern} on {path}");
+        }
+    }
 
     #[test]
     fn wildcards_work_as_in_fnmatch() {

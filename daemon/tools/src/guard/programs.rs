@@ -13,6 +13,7 @@ const DATABASE_CLIENTS: &str =
 impl Analyzer<'_> {
     /// Returns what the program prints.
     pub fn program(&mut self, name: &str, arguments: &[Word], input: &Stream) -> Stream {
+        self.note_files_read(name, arguments);
         match name {
             "echo" | "printf" => return printed_text(name, arguments),
             "which" => return located(arguments),

@@ -30,7 +30,7 @@ pub struct ProtectedPaths {
     pub workspace: PathBuf,
     /// The bounds of the agent's worktree, if it works in one.
     pub bounds: Option<WorktreeBounds>,
-    /// The definitions and scripts of the project's guard hooks.
+    /// The definitions and scripts of the project's guard hooks, and the files of `permissions`.
     pub guard_files: Vec<PathBuf>,
 }
 
@@ -108,14 +108,14 @@ pub fn is_disk(path: &Path) -> bool {
 
 /// Resolves `.` and `..` by the path's text alone.
 pub fn normalize(path: &Path) -> PathBuf {
-    let mut normalize = PathBuf::new();
+    let mut normal = PathBuf::new();
     for part in path.components() {
         match part {
-            Component::ParentDir => drop(normalize.pop()),
-            part => normalize.push(part),
+            Component::ParentDir => drop(normal.pop()),
+            part => normal.push(part),
         }
     }
-    normalize
+    normal
 }
 
 /// Whether the path, which may hold wildcards, names a `.hermes` folder or the config in one.

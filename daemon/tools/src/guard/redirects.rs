@@ -28,7 +28,10 @@ impl Analyzer<'_> {
             words.extend(parts);
             let operator = redirect.children(&mut redirect.walk()).find(|part| !part.is_named());
             match operator.map_or("", |operator| operator.kind()) {
-                "<" => own_input = Some(self.input_from(target)),
+                "<" => {
+                    self.note_read(&target.text);
+                    own_input = Some(self.input_from(target));
+                }
                 // The grammar sees a document where we saw none.
                 "<<" | "<<-" | "<<<" => self.flag(Rule::Unparsed),
                 ">&" if target.text.bytes().all(|byte| byte.is_ascii_digit()) => {}

@@ -70,7 +70,7 @@ rules! {
         | "in-place edit of sensitive credential/SSH/shell-rc path",
     HermesConfig "hermes-config": "changes Hermes's own settings, keys or records"
         = "in-place edit of Hermes config/env" | "in-place edit of Hermes config/env (long flag)",
-    ProjectHooks "project-hooks": "changes a hook of the project that guards the agent's calls",
+    ProjectHooks "project-hooks": "changes a hook or a permission rule that guards the agent's calls",
     HermesControl "hermes-control": "stops or replaces Hermes, with every agent in it"
         = "stop/restart hermes gateway (kills running agents)"
         | "hermes update (restarts gateway, kills running agents)",

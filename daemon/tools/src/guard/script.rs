@@ -307,6 +307,8 @@ impl Analyzer<'_> {
             let written = if more_words.is_empty() { &script[node.byte_range()] } else { "" };
             let outer = std::mem::replace(&mut analyzer.current, written.into());
             words.extend(more_words);
+            let plain = Vec::from_iter(words.iter().map(|word| word.text.as_str()));
+            analyzer.analysis.written.push(plain.join(" "));
             let printed = printed.and(analyzer.run(&words, input));
             analyzer.current = outer;
             printed

@@ -5,7 +5,7 @@ mod answer;
 mod calls;
 mod inline;
 mod load_errors;
-mod occasions;
+pub(crate) mod occasions;
 mod placement;
 mod process;
 mod set;

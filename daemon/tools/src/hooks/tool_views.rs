@@ -226,8 +226,6 @@ pub fn meets(view: &ToolView, condition: &str, commands: &dyn Fn(&str) -> Vec<St
         return matches(&pattern, path) || matches(&within.to_string_lossy(), path);
     }
     let Some(script) = view.input["command"].as_str() else { return true };
-    let pattern = pattern.strip_suffix(":*").map_or(pattern.to_owned(), |it| format!("{it} *"));
-    let fits =
-        |command: &str| matches(&pattern, command) || matches(&pattern, &format!("{command} "));
+    let fits = |command: &str| crate::guard::pattern::matches_command(pattern, command);
     fits(script.trim()) || commands(script).iter().any(|command| fits(command))
 }

@@ -16,8 +16,10 @@ use hermes_core::rendering::{escape_markers, quoted};
 use hermes_core::tool::Output;
 use hermes_core::toolsets::{self, Rights};
 use hermes_home::config::Config;
+use hermes_home::mcp_catalog::safe_name;
 use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
+use hermes_proto::tool_rule::RuleTarget;
 use serde_json::{Map, Value, json};
 
 use self::client::{McpServers, OfferedTool, ToolKind, Unauthorized};
@@ -76,10 +78,18 @@ pub(super) async fn offered(cx: &Context<'_>) -> Vec<Arc<OfferedTool>> {
 
 /// The tool's own name is the rule, so allowing one tool allows no other.
 pub(super) fn ask(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> Option<ToolOutcome> {
+    // A long name is cut for the model, while a rule has it whole.
+    let whole = format!("mcp__{}__{}", safe_name(&tool.server), safe_name(&tool.name));
+    let ruled = guard::names(cx, RuleTarget::Tool, &[&whole], || shown(cx, tool, arguments));
+    if ruled.is_some() {
+        return ruled;
+    }
     let name = tool.destructive.then_some(&tool.spec.name)?;
-    guard::named_rule(cx, name, "its server marks this tool as destructive", || {
-        format!("{name} {}", cx.mcp.masker(cx.session).mask(arguments))
-    })
+    guard::named_rule(cx, name, "its server marks this tool as destructive", || shown(cx, tool, arguments))
+}
+
+fn shown(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> String {
+    format!("{} {}", tool.spec.name, cx.mcp.masker(cx.session).mask(arguments))
 }
 
 pub(super) async fn run(

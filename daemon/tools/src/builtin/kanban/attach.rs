@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::BoardCall;
 use crate::files::access;
+use crate::guard::{Permissions, ensure_not_denied};
 
 impl BoardCall<'_> {
     pub(super) async fn attach(&self) -> Result<Value> {
@@ -29,8 +30,10 @@ impl BoardCall<'_> {
     pub(super) async fn attach_file(&self, path: &str) -> Result<Value> {
         let path = access::absolute(self.cx, path)?;
         let name = path.file_name().map(|name| name.to_string_lossy().into_owned());
+        let permissions = Permissions::of(self.cx);
         let read = move |files: &dyn Files| {
             let entry = access::inspect(files, &path)?;
+            ensure_not_denied(&permissions.against_reading(&[&path, &entry.path]))?;
             access::expect_file(&entry)?;
             ensure!(entry.size <= MAX_ATTACHMENT_BYTES, "it is over the limit of 25 MiB");
             let mut bytes = Vec::new();

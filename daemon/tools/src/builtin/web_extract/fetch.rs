@@ -6,9 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use hermes_http::{self as http, Body};
 use hermes_proto::env::Env;
+use hermes_proto::tool_rule::RuleTarget;
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HeaderName, LOCATION};
 use reqwest::{Response, Url};
 use tokio::time::{Instant, timeout_at};
+
+use crate::guard::{Permissions, ensure_not_denied};
 
 const MAX_PAGE_BYTES: usize = 5 << 20;
 const TIMEOUT_SECONDS: u64 = 30;
@@ -23,6 +26,8 @@ pub struct FetchPolicy<'a> {
     pub allows: Option<fn(IpAddr) -> bool>,
     /// The blocked domains, each of which covers its subdomains.
     pub blocked: &'a [String],
+    /// A redirect may lead to a host that these deny.
+    pub permissions: Permissions,
 }
 
 /// A server's successful response, not yet decoded.
@@ -69,6 +74,7 @@ async fn hop(url: &Url, policy: &FetchPolicy<'_>) -> Result<Response> {
         !policy.blocked.iter().any(|domain| is_within(host, domain)),
         "the user forbids {host} (security.website_blocklist)"
     );
+    ensure_not_denied(&policy.permissions.against_name(RuleTarget::Host, host))?;
     let mut client = http::client(url, policy.env)?;
     if let Some(allows) = policy.allows {
         let addresses: Vec<SocketAddr> = match http::literal_address(url) {
@@ -114,7 +120,12 @@ mod tests {
             write!(stream, "HTTP/1.1 302 Found\r\nlocation: {to}\r\ncontent-length: 0\r\n\r\n")
         });
         let allows = |address: IpAddr| address == Ipv4Addr::LOCALHOST;
-        let policy = FetchPolicy { env: &Env::default(), allows: Some(allows), blocked: &[] };
+        let policy = FetchPolicy {
+            env: &Env::default(),
+            allows: Some(allows),
+            blocked: &[],
+            permissions: Permissions::default(),
+        };
         let error = get(from.parse().unwrap(), &policy).await.err().unwrap().to_string();
         assert!(error.starts_with("refused: 127.0.0.2 is a private"), "{error}");
         second.set_nonblocking(true).unwrap();

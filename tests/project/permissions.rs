@@ -1,0 +1,132 @@
+//! Claude Code's `permissions`, and the patterns in the tool lists of agents and commands.
+
+use super::*;
+
+const SETTINGS: &str = ".claude/settings.json";
+
+fn with_permissions(permissions: Value) -> Hermes {
+    let settings = json!({ "permissions": permissions }).to_string();
+    let files = [(SETTINGS, &*settings), ("private/plan.txt", "word PLAN"), ("open.txt", "word")];
+    repository(&files, scripted_calls)
+}
+
+fn read(path: &str) -> (&'static str, Value) {
+    ("read_file", json!({ "path": path }))
+}
+
+fn write(path: &str) -> (&'static str, Value) {
+    ("write_file", json!({"path": path, "content": "new"}))
+}
+
+/// Makes the calls with this command line, and says of each whether it was blocked.
+fn blocked(hermes: &Hermes, command: &[&str], calls: &[(&str, Value)]) -> Vec<bool> {
+    let prompt = calls_prompt(calls);
+    hermes.run(&[command, &[&*prompt]].concat()).exits(0);
+    let results = hermes.model.last(&prompt).results();
+    results.iter().map(|result| result["status"] == "blocked").collect()
+}
+
+#[test]
+fn the_projects_and_the_persons_deny_rules_hold_without_trust_and_under_any_policy() {
+    let deny = ["Bash(git tag:*)", "Read(./private/**)", "Edit(*.lock)", "TodoWrite", "Agent(a)"];
+    let hermes = with_permissions(json!({"deny": deny, "allow": ["Bash(git tag v1)"]}));
+    let personal = json!({"permissions": {"deny": ["Bash(touch *)", "WebFetch(domain:127.*)"]}});
+    hermes.write(hermes.user_home.join(SETTINGS), personal.to_string());
+    std::os::unix::fs::symlink("private/plan.txt", hermes.project.join("link")).unwrap();
+    let denied = [
+        shell("true && env git -C . tag v1"),
+        shell("touch made"),
+        read("private/plan.txt"),
+        read("link"),
+        shell("cd private && head -n 1 plan.txt"),
+        shell("tr a b < private/plan.txt"),
+        write("deep/a.lock"),
+        shell("echo x > b.lock"),
+        ("todo", json!({})),
+        ("delegate_task", json!({"goal": "work", "agent": "a"})),
+        ("web_extract", json!({"urls": [hermes.model.url()]})),
+    ];
+    assert_eq!(blocked(&hermes, &["--yolo", "-z"], &denied), [true; 11]);
+    let allowed = [
+        shell("git status; grep private/plan.txt open.txt"),
+        read("open.txt"),
+        write("a.txt"),
+        ("search_files", json!({"pattern": "word"})),
+    ];
+    assert_eq!(blocked(&hermes, &["-z"], &allowed), [false; 4]);
+    let found = latest(&hermes).last_result().to_string();
+    assert!(found.contains("open.txt") && found.contains("forbids"), "{found}");
+    let in_worktree = [read("private/plan.txt"), read("open.txt")];
+    assert_eq!(blocked(&hermes, &["spawn", "--wait", "--worktree"], &in_worktree), [true, false]);
+    for request in hermes.model.requests() {
+        assert_lacks(&request.body.to_string(), "word PLAN");
+    }
+    assert_eq!(blocked(&hermes, &["-z"], &[write(SETTINGS)]), [true]);
+    assert_contains(&hermes.run(&["context"]).ok(), "deny Bash(git tag:*)");
+}
+
+#[test]
+fn an_ask_rule_asks_together_with_the_other_rules_and_can_be_allowed_for_good() {
+    let hermes = with_permissions(json!({"ask": ["Bash(rm *)", "Read(open.txt)"]}));
+    let mut agent = ScriptedAgent::new(&hermes);
+    let asked = agent.call_for_approval("terminal", json!({"command": "rm -r private"}));
+    assert_eq!(asked["rules"], json!(["recursive-delete", "ask: Bash(rm *)"]));
+    hermes.run(&["deny", asked["approval_id"].text()]).ok();
+    assert_eq!(agent.finish()["status"], "blocked");
+
+    let asked = agent.call_for_approval("read_file", read("open.txt").1);
+    hermes.run(&["approve", asked["approval_id"].text(), "--always"]).ok();
+    assert_contains(agent.finish()["content"].text(), "word");
+    assert_eq!(blocked(&hermes, &["-z"], &[read("open.txt"), shell("rm open.txt")]), [false, true]);
+}
+
+#[test]
+fn broken_settings_that_may_hold_rules_stop_a_session() {
+    let hermes = quiet(&[(SETTINGS, r#"{"permissions": {"deny": ["Bash""#)]);
+    assert_contains(&hermes.run(&["-z", "hello"]).exits(1).stderr, SETTINGS);
+    assert!(hermes.model.requests().is_empty());
+}
+
+#[test]
+fn an_agents_patterns_bind_it_and_its_subagents_but_not_its_check() {
+    let agents = [
+        (
+            ".claude/agents/few.md",
+            "---\ntools: Bash(git log:*), Edit(docs/**), Write(docs/**), Agent\n---\nA.",
+        ),
+        (".claude/agents/most.md", "---\ndisallowedTools: Bash(touch *)\n---\nB."),
+        (
+            ".opencode/agents/last.md",
+            "---\npermission:\n  bash: {'*': deny, 'git *': allow, 'git tag*': deny}\n---\nC.",
+        ),
+    ];
+    let hermes = repository(&agents, scripted_calls);
+    hermes.configure("delegation: {max_spawn_depth: 2}");
+    let run = |agent, calls: &[(&str, Value)]| {
+        blocked(&hermes, &["spawn", "--wait", "--check", "true", "--agent", agent], calls)
+    };
+    let calls = [shell("git log -1"), shell("git log; ls"), write("docs/a.md"), write("src/a.rs")];
+    assert_eq!(run("few", &calls), [false, true, false, true]);
+    assert_eq!(run("most", &[shell("ls"), shell("touch a")]), [false, true]);
+    let calls = [shell("git status"), shell("git tag v1"), shell("ls")];
+    assert_eq!(run("last", &calls), [false, true, true]);
+
+    let goal = calls_prompt(&[shell("pwd")]);
+    run("few", &[("delegate_task", json!({"goal": goal, "background": false}))]);
+    assert_eq!(hermes.model.last(&goal).last_result()["status"], "blocked");
+}
+
+#[test]
+fn a_commands_disallowed_tools_hold_until_its_work_is_done() {
+    let command = "---\ndisallowed-tools: Bash(touch *)\n---\nLook.";
+    let hermes = repository(&[(".claude/commands/look.md", command)], |request| {
+        match request.messages.last().map(|message| &message.role) {
+            Some(Role::Tool) => Reply::text("ok"),
+            _ => Reply::shell("touch made"),
+        }
+    });
+    hermes.run(&["-z", "/look"]).exits(0);
+    assert_eq!(latest(&hermes).last_result()["status"], "blocked");
+    hermes.run(&["-c", "-z", "go on"]).exits(0);
+    assert!(hermes.project.join("made").exists());
+}
