@@ -108,14 +108,14 @@ macro_rules! sections {
             }
         }
 
-        impl super::schema::Setting for $section {
-            fn shape() -> super::schema::Shape {
-                super::schema::Shape::Section(&[$((stringify!($key), <$type>::shape)),*])
+        impl $crate::config::schema::Setting for $section {
+            fn shape() -> $crate::config::schema::Shape {
+                $crate::config::schema::Shape::Section(&[$((stringify!($key), <$type>::shape)),*])
             }
 
-            fn read(&mut self, node: &super::yaml::Node) -> Result<(), super::ConfigError> {
-                super::schema::read_entries(node, |key, value| match key {
-                    $(stringify!($key) if !super::schema::is_empty(<$type>::shape(), value) => {
+            fn read(&mut self, node: &$crate::config::yaml::Node) -> Result<(), $crate::config::ConfigError> {
+                $crate::config::schema::read_entries(node, |key, value| match key {
+                    $(stringify!($key) if !$crate::config::schema::is_empty(<$type>::shape(), value) => {
                         self.$key.read(value)?;
                         $(self.$key = self.$key.max($least);)?
                         Ok(())
@@ -130,15 +130,15 @@ macro_rules! sections {
 
             // Only the generator of the reference calls this, so the programs need not compile it.
             #[inline]
-            fn doc() -> Option<super::schema::SectionDoc> {
-                let keys = vec![$(super::schema::KeyDoc {
+            fn doc() -> Option<$crate::config::schema::SectionDoc> {
+                let keys = vec![$($crate::config::schema::KeyDoc {
                     name: stringify!($key),
                     comment: concat!($($doc),+),
                     shape: <$type>::shape(),
                     section: <$type>::doc(),
                 }),*];
                 let defaults = Self::default().to_json();
-                Some(super::schema::SectionDoc { name: stringify!($section), defaults, keys })
+                Some($crate::config::schema::SectionDoc { name: stringify!($section), defaults, keys })
             }
         }
     )*};
@@ -170,15 +170,15 @@ macro_rules! choice {
             }
         }
 
-        impl super::schema::Setting for $name {
-            fn shape() -> super::schema::Shape {
-                super::schema::Shape::Choice(&[
+        impl $crate::config::schema::Setting for $name {
+            fn shape() -> $crate::config::schema::Shape {
+                $crate::config::schema::Shape::Choice(&[
                     &[$first_word $(, $first_other)*] $(, &[$word $(, $other)*])*
                 ])
             }
 
-            fn read(&mut self, node: &super::yaml::Node) -> Result<(), super::ConfigError> {
-                let word = super::schema::scalar(node, "one word", |t| Some(t.to_lowercase()))?;
+            fn read(&mut self, node: &$crate::config::yaml::Node) -> Result<(), $crate::config::ConfigError> {
+                let word = $crate::config::schema::scalar(node, "one word", |t| Some(t.to_lowercase()))?;
                 *self = match word.as_str() {
                     $($word $(| $other)* => Self::$variant,)*
                     _ => Self::$first,

@@ -85,7 +85,9 @@ pub(super) fn ask(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> Opti
         return ruled;
     }
     let name = tool.destructive.then_some(&tool.spec.name)?;
-    guard::named_rule(cx, name, "its server marks this tool as destructive", || shown(cx, tool, arguments))
+    guard::named_rule(cx, name, "its server marks this tool as destructive", || {
+        shown(cx, tool, arguments)
+    })
 }
 
 fn shown(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> String {
