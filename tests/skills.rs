@@ -131,12 +131,18 @@ fn an_agent_creates_edits_and_deletes_a_skill() {
     }
     assert_eq!(hermes.read(folder.join("SKILL.md")), patched);
 
+    manage("write_file", json!({"file_path": "references/a.md", "file_content": "B"}));
     manage("remove_file", json!({"file_path": "references/a.md"}));
+    manage("edit", json!({"content": text("ship", "")}));
     assert!(!folder.join("references/a.md").exists());
     manage("delete", json!({}));
     assert_eq!(names(&hermes), BUNDLED);
-    let mut archive = fs::read_dir(hermes.home.join("skills/.archive")).unwrap();
-    assert_eq!(hermes.read(archive.next().unwrap().unwrap().path().join("SKILL.md")), patched);
+    let archive = fs::read_dir(hermes.home.join("skills/.archive")).unwrap();
+    let files = archive.map(|entry| entry.unwrap().path());
+    let files = files.map(|path| if path.is_dir() { path.join("SKILL.md") } else { path });
+    let mut kept = Vec::from_iter(files.map(|file| hermes.read(file)));
+    kept.sort();
+    assert_eq!(kept, [patched, text("ship", ""), "A".into(), "B".into()]);
 }
 
 #[test]

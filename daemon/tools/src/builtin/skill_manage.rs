@@ -127,12 +127,15 @@ impl Request {
             }
             Action::RemoveFile => {
                 let path = self.support_file(&folder)?;
-                fs::remove_file(&path)
+                ensure!(!path.is_dir(), "{} is a folder; remove its files", path.display());
+                let kept = archive_path(&root, &path)?;
+                fs::rename(&path, &kept)
                     .with_context(|| format!("cannot remove {}", path.display()))?;
-                return Ok((format!("Removed {}.", path.display()), path));
+                return Ok((format!("Removed; a copy is in {}.", kept.display()), path));
             }
             Action::Delete => {
-                let kept = archive(&root, &folder).context("cannot delete the skill")?;
+                let kept = archive_path(&root, &folder)?;
+                fs::rename(&folder, &kept).context("cannot delete the skill")?;
                 return Ok((format!("Deleted; a copy is in {}.", kept.display()), folder));
             }
         };
@@ -141,8 +144,14 @@ impl Request {
             self.check(&text, &path, &catalog).context("not saved")?;
         }
         path.parent().map(create_private_dir).transpose()?;
+        let mut message = format!("{done} {}.", path.display());
+        if self.action != Action::Patch && path.exists() {
+            let kept = archive_path(&root, &path)?;
+            fs::copy(&path, &kept).context("not saved: cannot keep a copy of the old file")?;
+            message += &format!(" The old file is in {}.", kept.display());
+        }
         document::write(&path, text.as_bytes())?;
-        Ok((format!("{done} {}.", path.display()), path))
+        Ok((message, path))
     }
 
     fn new_folder(&self, root: &Path, catalog: &SkillCatalog) -> Result<PathBuf> {
@@ -219,8 +228,8 @@ impl Request {
             !skills::body(text)?.is_empty(),
             "there are no instructions after the front matter"
         );
-        if let Some(rejection_reason) = injection_scan::rejection_reason(text) {
-            bail!("{rejection_reason}");
+        if let Some(reason) = injection_scan::rejection_reason(text) {
+            bail!("{reason}");
         }
         if self.action == Action::Create {
             ensure!(name == self.name, "its front matter must say `name: {}`", self.name);
@@ -245,12 +254,11 @@ fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-/// A skill may be a person's work, so it is moved out of sight and not destroyed.
-fn archive(root: &Path, folder: &Path) -> Result<PathBuf> {
+/// Where a replaced or deleted file or folder is kept, since a skill may be a person's work.
+fn archive_path(root: &Path, path: &Path) -> Result<PathBuf> {
     let archive = root.join(".archive");
     create_private_dir(&archive)?;
-    let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let kept = archive.join(format!("{name}-{:.0}", hermes_proto::now() * 1000.0));
-    fs::rename(folder, &kept)?;
-    Ok(kept)
+    let inner = path.strip_prefix(root).unwrap_or(path).to_string_lossy().replace('/', "-");
+    let name = hermes_proto::text::head(&inner, 200);
+    Ok(archive.join(format!("{name}-{:.0}", hermes_proto::now() * 1e6)))
 }
