@@ -76,10 +76,11 @@ fn a_file_that_is_sent_in_is_saved_in_the_upload_cache() {
 fn a_reply_attaches_files_of_the_workspace_and_no_others() {
     let bots = Bots::both(|request| Reply::text(format!("Here.\nMEDIA:{}", request.last_text())));
     bots.write(bots.in_workspace("report.txt"), "the report");
+    bots.write(bots.in_workspace("prod.env"), "A=b");
     std::os::unix::fs::symlink(bots.home.join("config.yaml"), bots.in_workspace("link")).unwrap();
     bots.start();
     bots.wait_state("discord", "connected");
-    for name in ["report.txt", "link"] {
+    for name in ["report.txt", "prod.env", "link"] {
         bots.telegram.say(ME, name);
         bots.discord.say(ME, name);
     }

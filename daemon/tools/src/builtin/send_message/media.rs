@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use hermes_backend::files::Files;
+use hermes_home::secrets::is_secret_file;
 use hermes_home::{Home, create_private_dir};
 use hermes_journal::OutboundMessage;
 use hermes_proto::gateway::{Platform, Target};
@@ -70,6 +71,7 @@ fn copy(path: &Path, platform: Platform, reach: &AttachmentSource) -> Result<Pat
     let shared = ["workspace", "cache"].map(|folder| reach.home.join(folder));
     let is_private = holds(&reach.home.own_root().path().into()) && !shared.iter().any(holds);
     ensure!(!is_private, "it is one of Hermes's own files");
+    ensure!(!is_secret_file(&entry.path), "it may hold secrets");
     access::expect_file(&entry)?;
     let megabytes = match platform {
         Platform::Telegram => 50,
