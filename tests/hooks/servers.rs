@@ -79,3 +79,14 @@ fn the_profiles_server_wins_over_the_projects_of_the_same_name() {
     );
     assert!(!exists(&hermes, "started"));
 }
+
+#[test]
+fn a_tool_that_codex_both_enables_and_disables_is_left_out() {
+    let (hermes, starts) = with_stub();
+    let lists = "enabled_tools = ['echo', 'die']\ndisabled_tools = ['die']";
+    let server = format!("command = 'python3'\nargs = ['stub.py', '{starts}']");
+    hermes.write(".codex/config.toml", format!("[mcp_servers.stub]\n{server}\n{lists}"));
+    hermes.run(&["trust", "--yes"]).ok();
+    let listed = hermes.json(&["mcp", "test", "stub"]);
+    assert_eq!(listed["tools"].column("name"), [ECHO]);
+}

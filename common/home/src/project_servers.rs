@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::Home;
 use crate::config::{Config, McpServer};
+use crate::hooks::CLAUDE_FILES;
 use crate::project_file::{
     self, HERMES_CONFIG, ProjectFile, Skipped, flag, is_blank, number, text, texts,
 };
@@ -23,7 +24,6 @@ const FILES: [(&str, &str); 5] = [
     ("opencode.json", "mcp"),
     ("opencode.jsonc", "mcp"),
 ];
-const CLAUDE_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 const MAX_SERVERS: usize = 100;
 const MAX_DEFINITION_BYTES: usize = 64 * 1024;
 
@@ -55,7 +55,7 @@ pub fn discover(home: &Home, config: &Config, cwd: &Path) -> DiscoveredServers {
         return found;
     }
     files.sort_by_key(|file| std::cmp::Reverse(file.folder.as_os_str().len()));
-    let settings = project_file::find(home, &root, cwd, &CLAUDE_SETTINGS, &mut Vec::new());
+    let settings = project_file::find(home, &root, cwd, &CLAUDE_FILES, &mut Vec::new());
     let off =
         Vec::from_iter(settings.iter().flat_map(|it| texts(&it.content["disabledMcpjsonServers"])));
     for file in &files {
@@ -165,6 +165,11 @@ fn settings(entry: &Value) -> Result<McpServer> {
     let (tools, both) = (&entry["tools"], |a: &Value, b: &Value| [texts(a), texts(b)].concat());
     server.tools.include = both(&entry["enabled_tools"], &tools["include"]);
     server.tools.exclude = both(&entry["disabled_tools"], &tools["exclude"]);
+    // Codex applies its two lists in turn, while our `include` wins over `exclude`.
+    let (disabled, include) = (texts(&entry["disabled_tools"]), &mut server.tools.include);
+    let has_list = !include.is_empty();
+    include.retain(|tool| !disabled.contains(tool));
+    ensure!(!has_list || !include.is_empty(), "`disabled_tools` leaves it no tool");
     Ok(server)
 }
 
