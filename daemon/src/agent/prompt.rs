@@ -12,9 +12,9 @@ use hermes_core::records::AgentSpec;
 use hermes_core::toolsets::Rights;
 use hermes_home::Home;
 use hermes_home::config::Config;
+use hermes_home::injection_scan;
 use hermes_home::worktree::WorktreeBounds;
 use hermes_proto::env::Env;
-use hermes_tools::injection_scan;
 use hermes_tools::memory_store::{self as memory, MemoryFile, MemoryTarget};
 
 pub use self::date::today;

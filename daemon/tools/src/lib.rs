@@ -17,8 +17,6 @@ pub mod root_tools;
 pub mod schedule;
 pub mod task_defaults;
 
-pub use hermes_home::injection_scan;
-
 pub use self::builtin::delegate_task::review::ReviewAction;
 pub use self::builtin::send_message::media;
 pub use self::builtin::web_extract::html;

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use hermes_changes::{GitUser, Overview};
 use hermes_core::records::AgentSpec;
 use hermes_core::rendering::{escape_markers, quoted};
+use hermes_home::injection_scan;
 use hermes_proto::ids::{AgentId, DelegationId};
 use hermes_proto::text::{head, one_line};
 use hermes_sys::sync::lock;
-use hermes_tools::injection_scan;
 
 use super::PromptInputs;
 

@@ -4,12 +4,13 @@ use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use hermes_core::tool::Output;
 use hermes_home::config::Config;
+use hermes_home::injection_scan;
 use hermes_sys::tasks;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::memory_store::{self as memory, MemoryFile, MemoryTarget};
-use crate::{Arguments, Context, Tool, ToolOutcome, guard, injection_scan};
+use crate::{Arguments, Context, Tool, ToolOutcome, guard};
 
 /// The `memory` tool.
 pub struct Memory;
@@ -93,8 +94,8 @@ impl Tool for Memory {
             if cx.masker.reveals(content) {
                 bail!("not saved: it holds a key or token");
             }
-            if let Some(rejection_reason) = injection_scan::rejection_reason(content) {
-                bail!("not saved: {rejection_reason}");
+            if let Some(reason) = injection_scan::rejection_reason(content) {
+                bail!("not saved: {reason}");
             }
         }
         cx.host.begin(None).await?;

@@ -8,12 +8,12 @@ use async_trait::async_trait;
 use hermes_core::tool::Output;
 use hermes_home::config::Config;
 use hermes_home::skills::{self, FrontMatter, SUPPORT_FOLDERS, SkillCatalog};
-use hermes_home::{Home, create_private_dir, document};
+use hermes_home::{Home, create_private_dir, document, injection_scan};
 use hermes_sys::tasks;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Arguments, Context, Tool, ToolOutcome, guard, injection_scan};
+use crate::{Arguments, Context, Tool, ToolOutcome, guard};
 
 const MAX_SKILL_CHARS: usize = 100_000;
 

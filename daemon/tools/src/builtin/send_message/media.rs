@@ -30,13 +30,13 @@ pub fn is_named_in(text: &str) -> bool {
 }
 
 /// Makes a message with copies of its files, since it may be sent much later. This blocks.
-pub fn compose(to: Target, text: &str, reach: &AttachmentSource) -> Result<OutboundMessage> {
+pub fn compose(to: Target, text: &str, from: &AttachmentSource) -> Result<OutboundMessage> {
     let paths = Vec::from_iter(text.lines().filter_map(named));
     ensure!(paths.len() <= MAX_FILES, "a message takes at most {MAX_FILES} files");
     let rest = text.split_inclusive('\n').filter(|line| named(line).is_none());
     let mut message = OutboundMessage::new(to, String::from_iter(rest));
     for path in paths {
-        match copy(Path::new(path), message.to.platform, reach) {
+        match copy(Path::new(path), message.to.platform, from) {
             Ok(copy) => message.files.push(copy),
             Err(error) => {
                 discard(&message);
@@ -60,16 +60,16 @@ fn named(line: &str) -> Option<&str> {
     Some(path.trim().trim_matches(['`', '"', '\''])).filter(|path| !path.is_empty())
 }
 
-fn copy(path: &Path, platform: Platform, reach: &AttachmentSource) -> Result<PathBuf> {
-    let entry = access::inspect(reach.files, &reach.cwd.join(path))?;
+fn copy(path: &Path, platform: Platform, from: &AttachmentSource) -> Result<PathBuf> {
+    let entry = access::inspect(from.files, &from.cwd.join(path))?;
     let holds = |folder: &PathBuf| {
-        reach.files.inspect(folder).is_ok_and(|folder| entry.path.starts_with(folder.path))
+        from.files.inspect(folder).is_ok_and(|folder| entry.path.starts_with(folder.path))
     };
-    let allowed = [reach.workspace.clone(), reach.home.join("cache")];
-    ensure!(allowed.iter().any(holds), "only files in {} are sent", reach.workspace.display());
+    let allowed = [from.workspace.clone(), from.home.join("cache")];
+    ensure!(allowed.iter().any(holds), "only files in {} are sent", from.workspace.display());
     // A session's directory may hold the home, whose config and histories hold secrets.
-    let shared = ["workspace", "cache"].map(|folder| reach.home.join(folder));
-    let is_private = holds(&reach.home.own_root().path().into()) && !shared.iter().any(holds);
+    let shared = ["workspace", "cache"].map(|folder| from.home.join(folder));
+    let is_private = holds(&from.home.own_root().path().into()) && !shared.iter().any(holds);
     ensure!(!is_private, "it is one of Hermes's own files");
     ensure!(!is_secret_file(&entry.path), "it may hold secrets");
     access::expect_file(&entry)?;
@@ -79,8 +79,8 @@ fn copy(path: &Path, platform: Platform, reach: &AttachmentSource) -> Result<Pat
     };
     let most = megabytes << 20;
     ensure!(entry.size <= most, "{platform} takes files of up to {megabytes} MiB");
-    let mut source = reach.files.open(&entry.path)?.take(most);
-    let folder = reach.home.join(format!("sessions/outbox/{:016x}", fastrand::u64(..)));
+    let mut source = from.files.open(&entry.path)?.take(most);
+    let folder = from.home.join(format!("sessions/outbox/{:016x}", fastrand::u64(..)));
     create_private_dir(&folder)?;
     let copy = folder.join(entry.path.file_name().context("it has no name")?);
     let mut file = File::create(&copy)?;
