@@ -20,6 +20,17 @@ make_root() {
     touch "$root/var/lib/systemd/linger/tester"
 }
 
+# Goes on with a copy of the root that also has these packages.
+add_packages() {
+    local bare=$root
+    root=$root-$(IFS=-; echo "$*")
+    [[ -d $root ]] && return
+    rm -rf "$root.new"
+    cp -a "$bare" "$root.new"
+    chroot "$root.new" sh -ec 'apt-get update; apt-get install -y --no-install-recommends "$@"' sh "$@" >/dev/null
+    mv "$root.new" "$root"
+}
+
 # boot [OPTION OF systemd-nspawn]...
 boot() {
     # A group of its own in each hierarchy that systemd manages, since no systemd may run out here.
