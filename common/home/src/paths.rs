@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use hermes_proto::hint::HERMES;
@@ -218,6 +218,18 @@ pub fn expand_tilde(path: impl AsRef<Path>, home: Option<&Path>) -> PathBuf {
         || path.to_owned(),
         |home| home.components().chain(rest.components()).collect(),
     )
+}
+
+/// Resolves `.` and `..` by the path's text alone.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(normal.pop()),
+            part => normal.push(part),
+        }
+    }
+    normal
 }
 
 pub fn is_profile_name(name: &str) -> bool {

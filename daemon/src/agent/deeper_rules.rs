@@ -4,10 +4,11 @@
 //! of what has been sent, so they come again only after a compaction has dropped them.
 
 use std::collections::HashSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hermes_core::step::StepReport;
+use hermes_home::normalize;
 use hermes_home::project::{Project, RuleFile, excerpt};
 use hermes_proto::history::{Message, NOTICE_TAG, ToolCall, UserKind};
 use hermes_sys::tasks;
@@ -64,7 +65,7 @@ impl Runner {
             // An agent in a worktree, or in a folder behind a link, has other names for these files.
             let path = match relative_to(&path, &self.init.workspace) {
                 inner if inner.starts_with("..") && path.starts_with(&root) => path,
-                inner => normalized(&cwd.join(inner)),
+                inner => normalize(&cwd.join(inner)),
             };
             let above = path.ancestors().skip(usize::from(is_file));
             let above =
@@ -114,7 +115,7 @@ impl Runner {
         let named = calls.iter().flat_map(paths_in).take(MAX_PATHS);
         let shell = moved.map(|cwd| Named { path: cwd.clone(), is_file: false });
         let absolute = |Named { path, is_file }| {
-            let path = normalized(&cwd.join(path));
+            let path = normalize(&cwd.join(path));
             // That is where a container has the session's folder.
             let mounted = path
                 .strip_prefix("/workspace")
@@ -182,18 +183,6 @@ fn paths_in(call: &ToolCall) -> Vec<Named> {
         [text("path"), text("workdir")].into_iter().chain(headers.map(|it| it.1)).chain(words);
     let all = all.filter(|path| !path.is_empty() && path.len() < 4096).take(MAX_PATHS);
     all.map(|path| Named { path: path.trim().into(), is_file }).collect()
-}
-
-/// Resolves `..` by the path's text alone.
-fn normalized(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(normal.pop()),
-            part => normal.push(part),
-        }
-    }
-    normal
 }
 
 /// The way from `base` to `path`, both of which are absolute.

@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::task_files;
-use crate::document;
+use crate::{document, normalize};
 
 const EXTENSIONS: &str =
     "awk bash cjs cts fish go jar jq js lua mjs mts php pl ps1 py rb sh ts zsh";
@@ -224,7 +224,7 @@ impl ScriptSearch<'_> {
             _ => word,
         };
         let candidates = bases.iter().map(|base| base.join(relative)).chain([word.into()]);
-        let mut paths = Vec::from_iter(candidates.map(|path: PathBuf| without_dots(&path)));
+        let mut paths = Vec::from_iter(candidates.map(|path: PathBuf| normalize(&path)));
         paths.dedup();
         paths.retain(|path| {
             self.lookups += 1;
@@ -320,15 +320,4 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 fn is_among(names: &str, name: &str) -> bool {
     names.split(' ').any(|known| known == name)
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-    }
-    plain
 }

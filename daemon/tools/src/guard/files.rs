@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use hermes_home::normalize;
+
 use super::options::Options;
-use super::protected_paths::{is_disk, normalize};
+use super::protected_paths::is_disk;
 use super::rules::Rule;
 use super::script::Analyzer;
 use super::targets::WriteEffect;

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use hermes_home::normalize;
+
 use super::options::Options;
-use super::protected_paths::{normalize, takes_project_config};
+use super::protected_paths::takes_project_config;
 use super::read_only::GIT_READERS;
 use super::rules::Rule;
 use super::script::{Analyzer, Stream};

@@ -40,7 +40,6 @@ use hermes_sys::tasks;
 pub use self::inline::{InlineVerdict, inline_command, inline_simple_commands};
 pub use self::permissions::{Permissions, ensure_not_denied};
 use self::protected_paths::ProtectedPaths;
-pub use self::protected_paths::normalize;
 pub use self::read_only::only_reads;
 use self::rules::Rule;
 use self::script::{ShellContext, Stream};
@@ -154,7 +153,7 @@ pub fn file_changes(
     if let Some(bounds) = cx.bounds
         && let Some(path) = paths
             .iter()
-            .map(|path| protected_paths::normalize(path))
+            .map(|path| hermes_home::normalize(path))
             .find(|path| bounds.is_off_limits(path))
     {
         let (own, path) = (bounds.counterpart(&path), path.display());

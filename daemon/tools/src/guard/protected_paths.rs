@@ -1,10 +1,10 @@
 //! Which paths need approval to be changed. Paths are absolute, and judged by their text alone.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use hermes_home::Home;
 use hermes_home::trust::scripts::is_neighbour;
 use hermes_home::worktree::WorktreeBounds;
+use hermes_home::{Home, normalize};
 
 use super::rules::Rule;
 use super::word::is_one_of;
@@ -104,18 +104,6 @@ impl ProtectedPaths {
 pub fn is_disk(path: &Path) -> bool {
     let device = path.to_str().and_then(|path| path.strip_prefix("/dev/"));
     device.is_some_and(|device| DISKS.split_whitespace().any(|kind| device.starts_with(kind)))
-}
-
-/// Resolves `.` and `..` by the path's text alone.
-pub fn normalize(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(normal.pop()),
-            part => normal.push(part),
-        }
-    }
-    normal
 }
 
 /// Whether the path, which may hold wildcards, names a `.hermes` folder or the config in one.

@@ -295,7 +295,7 @@ impl<'a> HookedCall<'a> {
     fn views(&self, shape: (bool, bool)) -> Vec<ToolView> {
         let whole = |path: &str| {
             let path = absolute(self.cx, path).unwrap_or_else(|_| path.into());
-            guard::normalize(&path).to_string_lossy().into_owned()
+            hermes_home::normalize(&path).to_string_lossy().into_owned()
         };
         tool_views::of(&self.call.name, &self.arguments, shape, &whole)
     }

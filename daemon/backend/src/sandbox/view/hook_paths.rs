@@ -3,9 +3,9 @@
 //! This is asked before every command, so it runs no git. It heeds no condition of an include and
 //! no order of precedence: a path too many is only read-only.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use hermes_home::expand_tilde;
+use hermes_home::{expand_tilde, normalize};
 
 use super::repository::short_text;
 
@@ -37,7 +37,7 @@ impl HookPaths {
                 }
                 let Some((key, value)) = line.split_once('=') else { continue };
                 let (key, value) = (key.trim().to_lowercase(), unquoted(value));
-                let path = |from: &Path| normalized(&from.join(expand_tilde(&value, Some(home))));
+                let path = |from: &Path| normalize(&from.join(expand_tilde(&value, Some(home))));
                 if section == "core" && key == "hookspath" {
                     found.folders.push(path(top));
                 } else if section == "core" && key == "worktree" {
@@ -64,16 +64,4 @@ fn unquoted(value: &str) -> String {
         }
     }
     plain.trim().into()
-}
-
-pub fn normalized(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
-    }
-    plain
 }

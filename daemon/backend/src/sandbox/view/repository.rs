@@ -5,9 +5,10 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use hermes_home::normalize;
 use hermes_sys::fs::PathHandle;
 
-use super::hook_paths::{HookPaths, normalized};
+use super::hook_paths::HookPaths;
 use super::{Mount, SandboxView};
 use crate::files::open_unfollowed;
 use crate::protected_folders::ProtectedFolders;
@@ -138,7 +139,7 @@ impl SandboxView {
         let with_target = |path: PathBuf| {
             // A link that leads nowhere yet is one more way to a missing path.
             let target = fs::read_link(&path).ok().filter(|_| !path.exists());
-            let target = target.zip(path.parent()).map(|(it, above)| normalized(&above.join(it)));
+            let target = target.zip(path.parent()).map(|(it, above)| normalize(&above.join(it)));
             target.into_iter().chain([path])
         };
         let as_file = |path: PathBuf| {
@@ -153,8 +154,7 @@ impl SandboxView {
     /// Returns the submodule that has this git folder, if it is checked out.
     fn submodule(&self, git_dir: &Path) -> Option<GitFolders> {
         let configs = vec![git_dir.join("config.worktree"), git_dir.join("config")];
-        let top =
-            normalized(&git_dir.join(HookPaths::read(configs, git_dir, &self.home).worktree?));
+        let top = normalize(&git_dir.join(HookPaths::read(configs, git_dir, &self.home).worktree?));
         let is_checked_out = top.join(".git").exists();
         is_checked_out.then(|| GitFolders {
             top,
