@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 /// agent's call to the socket from a person's.
 pub const AGENT_MARKER: &str = "HERMES_AGENT_MARKER";
 
+/// The `PATH` of an environment that has none.
+pub const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
 /// Environment variables, by name.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

@@ -28,7 +28,7 @@ use hermes_home::Home;
 use hermes_home::config::Terminal;
 use hermes_home::secrets::SavableEnv;
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
-use hermes_proto::env::{AGENT_MARKER, Env};
+use hermes_proto::env::{AGENT_MARKER, DEFAULT_PATH, Env};
 use hermes_proto::ids::{AgentId, SessionId};
 
 pub use self::handle::Remote;
@@ -180,8 +180,7 @@ impl MachineSpec {
                 !folder.starts_with(&self.workspace)
                     && !folder.canonicalize().is_ok_and(|real| real.starts_with(&workspace))
             };
-            let folders =
-                std::env::split_paths(env.value("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin"));
+            let folders = std::env::split_paths(env.value("PATH").unwrap_or(DEFAULT_PATH));
             let path = std::env::join_paths(folders.filter(outside))?;
             env.insert("PATH".into(), path.to_string_lossy().into_owned());
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hermes_proto::env::{AGENT_MARKER, Env};
+use hermes_proto::env::{AGENT_MARKER, DEFAULT_PATH, Env};
 use hermes_sys::confine::Restriction;
 use hermes_sys::pty;
 
@@ -133,8 +133,7 @@ pub fn find_bash(env: &Env) -> Result<PathBuf> {
 
 /// Looks along a session's `PATH`, but never in a relative entry, which an agent could fill.
 pub fn find_program(name: &str, env: &Env) -> Option<PathBuf> {
-    let folders =
-        std::env::split_paths(env.value("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin"));
+    let folders = std::env::split_paths(env.value("PATH").unwrap_or(DEFAULT_PATH));
     folders.map(|folder| folder.join(name)).find(|path| path.is_absolute() && is_program(path))
 }
 

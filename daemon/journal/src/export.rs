@@ -10,7 +10,7 @@ use hermes_proto::env::Env;
 use rusqlite::{Connection, params};
 use serde_json::Value;
 
-use super::select;
+use super::{purge, select};
 
 /// Masks the secrets of the user and of the sessions' projects, in a copy that nothing else has open.
 pub fn mask(db: &mut Connection, home: &Home) -> Result<()> {
@@ -42,9 +42,7 @@ pub fn mask(db: &mut Connection, home: &Home) -> Result<()> {
             )?;
         }
     }
-    tx.execute_batch(
-        "INSERT INTO search (search) VALUES ('delete-all'); UPDATE search_progress SET last_message = 0",
-    )?;
+    purge::clear_index(&tx)?;
     tx.commit()?;
     Ok(db.execute_batch("VACUUM")?)
 }

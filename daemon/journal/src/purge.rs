@@ -12,10 +12,7 @@ pub fn erase_deleted(db: &Connection) -> Result<()> {
     // The index keeps a deleted message's words until it is rebuilt, which the next search does.
     if number(db, "SELECT last_message FROM search_progress")? > 0 {
         let tx = db.unchecked_transaction()?;
-        tx.execute_batch(
-            "INSERT INTO search (search) VALUES ('delete-all');
-             UPDATE search_progress SET last_message = 0;",
-        )?;
+        clear_index(&tx)?;
         tx.commit()?;
     }
     if number(db, "PRAGMA auto_vacuum")? != INCREMENTAL {
@@ -27,6 +24,14 @@ pub fn erase_deleted(db: &Connection) -> Result<()> {
     while steps.next()?.is_some() {}
     drop(steps);
     empty_log(db)
+}
+
+/// Empties the search index, which the next search builds again.
+pub fn clear_index(db: &Connection) -> Result<()> {
+    db.execute_batch(
+        "INSERT INTO search (search) VALUES ('delete-all');
+         UPDATE search_progress SET last_message = 0;",
+    )
 }
 
 /// Rewrites a small journal once deletions have stopped. SQLite zeroes what it frees, but a page

@@ -125,22 +125,19 @@ fn add_subagents(
     let (mut rows, mut bytes) = (statement.query(params![session.as_str(), after])?, 0);
     while let Some(row) = rows.next()? {
         let (spec, state): (AgentSpec, AgentState) = (json(row, 0)?, json(row, 1)?);
-        let goal = ends(&spec.goal, TEXT_BYTES, &format!("`{HERMES} logs` has the rest"));
+        let goal = shortened(&spec.goal);
         let mut result = state.entry().cloned();
         if let Some(entry) = &mut result {
-            (entry.goal, entry.summary) = (
-                goal.clone(),
-                ends(&entry.summary, TEXT_BYTES, &format!("`{HERMES} logs` has the rest")),
-            );
+            (entry.goal, entry.summary) = (goal.clone(), shortened(&entry.summary));
             if !spec.reconciles.is_empty() {
                 describe_reconcilers_check(entry);
             }
         }
-        let mut digest = EventSummary::of(db, session, &spec.id, report.at)?;
-        digest.files.extend(state.run.files_changed.iter().cloned());
+        let mut summary = EventSummary::of(db, session, &spec.id, report.at)?;
+        summary.files.extend(state.run.files_changed.iter().cloned());
         let subagent = SubagentReport {
             subagent: Subagent { goal, result, ..describe(&spec, &state, report.at) },
-            work: Work { files_changed: worktrees.in_project(digest.files), ..digest.work },
+            work: Work { files_changed: worktrees.in_project(summary.files), ..summary.work },
         };
         bytes += serde_json::to_vec(&subagent)?.len();
         report.subagents.push(subagent);
@@ -150,6 +147,10 @@ fn add_subagents(
         }
     }
     Ok(())
+}
+
+fn shortened(text: &str) -> String {
+    ends(text, TEXT_BYTES, &format!("`{HERMES} logs` has the rest"))
 }
 
 /// Replaces a reconciler's check with a description, since the generated script would tell a person
@@ -215,12 +216,12 @@ impl EventSummary {
     fn of(db: &Connection, session: &SessionId, agent: &AgentId, now: f64) -> Result<Self> {
         let sql = "SELECT event FROM events WHERE agent_id = ? AND session_id = ?
                    AND event ->> 'type' NOT IN ('tool_started', 'tool_finished') ORDER BY seq";
-        let mut digest = Self::default();
+        let mut summary = Self::default();
         select(db, sql, [agent.as_str(), session.as_str()], |row| {
-            json(row, 0).map(|e| digest.add(e))
+            json(row, 0).map(|e| summary.add(e))
         })?;
-        digest.enter(Status::Idle, now);
-        Ok(digest)
+        summary.enter(Status::Idle, now);
+        Ok(summary)
     }
 
     fn add(&mut self, Event { at, body, .. }: Event) {
@@ -231,10 +232,7 @@ impl EventSummary {
             }
             Body::StatusChanged { status, .. } => self.enter(status, at),
             Body::MessageQueued { kind: UserKind::Steer, text, from, .. } => {
-                let (text, status) = (
-                    ends(&text, TEXT_BYTES, &format!("`{HERMES} logs` has the rest")),
-                    SteerStatus::Queued,
-                );
+                let (text, status) = (shortened(&text), SteerStatus::Queued);
                 self.work.steers.push(SteerReport { at, text, from, status });
             }
             Body::MessageDelivered { kind: UserKind::Steer, .. } => self.delivered += 1,
@@ -246,7 +244,7 @@ impl EventSummary {
                 self.files.extend(entry.files_changed);
             }
             Body::TurnEnded { status, answer, error } => {
-                let answer = ends(&answer, TEXT_BYTES, &format!("`{HERMES} logs` has the rest"));
+                let answer = shortened(&answer);
                 self.last_turn = Some(LastTurn { status, answer, error });
             }
             _ => {}

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use hermes_changes::Changes;
 use hermes_core::records::AgentSpec;
+use hermes_core::tool::DELEGATE_TASK;
 use hermes_core::toolsets::Rights;
 use hermes_home::Home;
 use hermes_home::config::Config;
@@ -71,15 +72,14 @@ You and your subagents cannot change files: commands may write only temporary on
 or else in a sandbox's /tmp. Investigate, and answer with your findings or a plan.";
 
 pub fn for_root(inputs: &PromptInputs) -> Vec<String> {
-    let soul =
-        project::read_capped(&inputs.home.join("SOUL.md"), project::allowance(inputs.config));
+    let [notes, user] = memories(inputs);
     let sections = [
-        Some(soul.unwrap_or_else(|| IDENTITY.to_owned())),
+        Some(persona(inputs).unwrap_or_else(|| IDENTITY.to_owned())),
         Some(WORKING.to_owned()),
         delegating(inputs),
         skills::index(inputs),
-        remembered(inputs, MemoryTarget::Memory, "Your notes from earlier sessions"),
-        remembered(inputs, MemoryTarget::User, "What you know about the user"),
+        notes,
+        user,
         Some(workspace(inputs)),
         Some(today(inputs.config, inputs.env)),
         git::section(inputs),
@@ -139,14 +139,23 @@ pub fn for_child(inputs: &PromptInputs, spec: &AgentSpec) -> Prompt {
 /// A card's run stands for its profile, so unlike other subagents it has the persona and the notes.
 pub fn for_card(inputs: &PromptInputs, spec: &AgentSpec) -> Prompt {
     let Prompt { system, briefing } = for_child(inputs, spec);
-    let soul =
-        project::read_capped(&inputs.home.join("SOUL.md"), project::allowance(inputs.config));
-    let notes = [
+    let system = persona(inputs)
+        .into_iter()
+        .chain(system)
+        .chain(memories(inputs).into_iter().flatten())
+        .collect();
+    Prompt { system, briefing }
+}
+
+fn persona(inputs: &PromptInputs) -> Option<String> {
+    project::read_capped(&inputs.home.join("SOUL.md"), project::allowance(inputs.config))
+}
+
+fn memories(inputs: &PromptInputs) -> [Option<String>; 2] {
+    [
         remembered(inputs, MemoryTarget::Memory, "Your notes from earlier sessions"),
         remembered(inputs, MemoryTarget::User, "What you know about the user"),
-    ];
-    let system = soul.into_iter().chain(system).chain(notes.into_iter().flatten()).collect();
-    Prompt { system, briefing }
+    ]
 }
 
 fn worktree_bounds(inputs: &PromptInputs) -> Option<WorktreeBounds> {
@@ -154,7 +163,7 @@ fn worktree_bounds(inputs: &PromptInputs) -> Option<WorktreeBounds> {
 }
 
 fn delegating(inputs: &PromptInputs) -> Option<String> {
-    inputs.rights.contains("delegate_task").then(|| DELEGATING.to_owned())
+    inputs.rights.contains(DELEGATE_TASK).then(|| DELEGATING.to_owned())
 }
 
 fn remembered(inputs: &PromptInputs, target: MemoryTarget, heading: &str) -> Option<String> {

@@ -229,7 +229,7 @@ impl Caller {
                     true => tree.resume_session(message, budget, id),
                     false => {
                         tree.check_new_commands(&agent, &commands)?;
-                        let resumed = tree.resume_subagent_with(&agent, steer.clone(), budget)?;
+                        let resumed = tree.resume_subagent(&agent, steer.clone(), budget)?;
                         tree.replace_commands(&agent, commands.clone());
                         Ok(resumed)
                     }

@@ -7,7 +7,7 @@ use hermes_core::records::{SessionRecord, Setup};
 use hermes_home::config::Settings;
 use hermes_home::secrets::{Fingerprint, Secret};
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
-use hermes_proto::env::Env;
+use hermes_proto::env::{DEFAULT_PATH, Env};
 use hermes_proto::ids::SessionId;
 
 use super::Vault;
@@ -92,14 +92,14 @@ pub fn default_environment() -> Env {
     let home = std::env::var("HOME").ok().map(|home| ("HOME", home));
     // A service's PATH was chosen for it; any other daemon's is that of whoever started it.
     let chosen = std::env::var_os("INVOCATION_ID").and_then(|_| std::env::var("PATH").ok());
-    let path = chosen.unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".to_owned());
+    let path = chosen.unwrap_or_else(|| DEFAULT_PATH.to_owned());
     home.into_iter().chain([("PATH", path)]).collect()
 }
 
 /// Puts the folder of our programs at the end of `PATH`, since that of a service seldom has it.
 pub fn with_hermes_on_path(mut env: Env) -> Env {
     let program = std::env::current_exe().unwrap_or_default();
-    let path = env.value("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");
+    let path = env.value("PATH").unwrap_or(DEFAULT_PATH);
     if let Some(folder) = program.parent().and_then(|folder| folder.to_str())
         && !path.split(':').any(|known| known == folder)
     {

@@ -53,17 +53,6 @@ impl Tree {
     pub fn resume_subagent(
         &mut self,
         id: &AgentId,
-        message: Option<&str>,
-        budget: Option<Budget>,
-        request_id: Option<&str>,
-    ) -> Result<Resumed, Error> {
-        self.resume_subagent_with(id, message.map(|it| PersonPrompt::steer(it, request_id)), budget)
-    }
-
-    /// Like [`Self::resume_subagent`], for a message that may have attachments.
-    pub fn resume_subagent_with(
-        &mut self,
-        id: &AgentId,
         message: Option<PersonPrompt>,
         budget: Option<Budget>,
     ) -> Result<Resumed, Error> {

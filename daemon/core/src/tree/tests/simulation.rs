@@ -109,9 +109,7 @@ impl Simulation {
             79 => _ = self.command(Tree::stop_session),
             80 => _ = self.command(Tree::interrupt),
             81..84 => _ = self.command(|tree| tree.pause(&agent)),
-            84..89 if subagent => {
-                _ = self.command(|tree| tree.resume_subagent(&agent, None, None, None))
-            }
+            84..89 if subagent => _ = self.command(|tree| tree.resume_subagent(&agent, None, None)),
             89 => _ = self.command(|tree| tree.resume_session(None, None, None)),
             90..93 => self.answer_approvals(),
             93..95 => self.command(|tree| tree.check_deadline(&agent)),
