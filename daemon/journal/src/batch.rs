@@ -180,8 +180,8 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
         Write::ProcessesEnded(agent) => {
             run("DELETE FROM processes WHERE agent_id = ?", params![agent.as_str()])
         }
-        Write::Reserve(quote) => spending::reserve(db, session, quote, 1),
-        Write::Release(quote) => spending::reserve(db, session, quote, -1),
+        Write::Reserve(estimate) => spending::reserve(db, session, estimate, 1),
+        Write::Release(estimate) => spending::reserve(db, session, estimate, -1),
         Write::Charge(bill) => spending::charge(db, session, bill),
         Write::File(path, text) => {
             let save = || -> Result<usize> {

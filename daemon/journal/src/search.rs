@@ -12,7 +12,7 @@ use rusqlite::{Connection, params};
 pub use self::words::{SearchQuery, of as words_of};
 use super::{Journal, execute, json, select};
 
-/// One write indexes no more than this index, so that agents' commits never wait long behind it.
+/// One write indexes no more than this, so that agents' commits never wait long behind it.
 const STEP_MESSAGES: usize = 500;
 const STEP_BYTES: usize = 256 << 10;
 

@@ -15,7 +15,10 @@ pub async fn backend(context: &DoctorContext) -> Vec<Finding> {
             let mut fix =
                 format!("fix that, or {} to choose another", context.fix_command("config edit"));
             if name == "sandbox" {
-                fix += &format!(". If bubblewrap is refused its namespaces: {}", cure(context));
+                fix += &format!(
+                    ". If bubblewrap is refused its namespaces: {}",
+                    namespace_fix(context)
+                );
             }
             Finding::error(format!("{error:#}"), fix)
         }
@@ -42,13 +45,13 @@ pub async fn worktrees(context: &DoctorContext) -> Vec<Finding> {
         Ok(None) => Finding::ok("they get the project's ignored folders, and need no setup"),
         Ok(Some(cause)) => {
             let message = format!("they get no ignored folders, so they need a setup: {cause}");
-            Finding::warning(message, cure(context))
+            Finding::warning(message, namespace_fix(context))
         }
     }]
 }
 
 /// How to let the daemon make namespaces on this machine.
-fn cure(context: &DoctorContext) -> String {
+fn namespace_fix(context: &DoctorContext) -> String {
     let restart = context.fix_command("daemon restart");
     let program = std::env::current_exe().unwrap_or_default().with_file_name("hermesd");
     let profile = format!(

@@ -29,8 +29,8 @@ impl Tree {
     ) {
         let state = self.edit(at);
         let loop_detector = &mut state.run.loop_detector;
-        let came_back = if call.spawned { loop_detector.outcomes } else { digest(text) };
-        loop_detector.step = digest((loop_detector.step, call.digest, came_back));
+        let result_digest = if call.spawned { loop_detector.outcomes } else { digest(text) };
+        loop_detector.step = digest((loop_detector.step, call.digest, result_digest));
         if is_polling(call, result) {
             *loop_detector = LoopDetector::default();
             return;

@@ -141,13 +141,13 @@ impl Runner {
         let usable = window as f64 * threshold * (fixed + history) as f64 / tokens_before as f64;
         let total = ((usable * 2.0 / 3.0) as usize).saturating_sub(fixed).max(SMALLEST_HISTORY);
         let tail = ((usable * config.target_ratio) as usize).min(total / 2).min(history / 4);
-        let budget = SizeLimits {
+        let limits = SizeLimits {
             total,
             tail,
             clips_instructions: cause == CompactionCause::Overflow && context_usage.compactions > 0,
         };
         let whole = self.history.without_repeat_notes();
-        let plan = CompactionPlan::new(&whole, budget);
+        let plan = CompactionPlan::new(&whole, limits);
         if (cause != CompactionCause::Person && history <= total)
             || (cause == CompactionCause::Filling && plan.gains_little())
         {
@@ -181,7 +181,7 @@ impl Runner {
         if cause != CompactionCause::Person && size(&preface) >= history {
             // Only the instructions are left. If the provider refuses again, they are shortened
             // too.
-            return Ok((cause == CompactionCause::Overflow && !budget.clips_instructions)
+            return Ok((cause == CompactionCause::Overflow && !limits.clips_instructions)
                 .then_some(StepReport::Yielded));
         }
         if cause == CompactionCause::Unexplained {

@@ -25,12 +25,12 @@ pub struct CompactionPlan<'a> {
     /// The messages that the summary replaces.
     pub older: &'a [Message],
     tail: &'a [Message],
-    budget: SizeLimits,
+    limits: SizeLimits,
 }
 
 impl<'a> CompactionPlan<'a> {
     /// Keeps all that the model has not seen, and never parts a call from its result.
-    pub fn new(messages: &'a [Message], budget: SizeLimits) -> Self {
+    pub fn new(messages: &'a [Message], limits: SizeLimits) -> Self {
         let mut cut = messages
             .iter()
             .enumerate()
@@ -43,21 +43,21 @@ impl<'a> CompactionPlan<'a> {
         let mut kept = size(&messages[cut..]);
         for at in (0..cut).rev() {
             kept += size(&messages[at..=at]);
-            if kept > budget.tail {
+            if kept > limits.tail {
                 break;
             }
             if !matches!(messages[at], Message::Tool(_)) {
                 cut = at;
             }
         }
-        Self { older: &messages[..cut], tail: &messages[cut..], budget }
+        Self { older: &messages[..cut], tail: &messages[cut..], limits }
     }
 
     /// Whether nearly all of the history is instructions, which stay whole anyway.
     pub fn gains_little(&self) -> bool {
         let in_tail = self.tail.chunks(1).filter(|one| is_instruction(&one[0])).map(size);
         let whole = size(&self.instructions()) + in_tail.sum::<usize>();
-        size(self.older) + size(self.tail) - whole <= self.budget.total / 3
+        size(self.older) + size(self.tail) - whole <= self.limits.total / 3
     }
 
     /// The new preface, and the whole texts that it points to in files named after `stem`.
@@ -70,12 +70,12 @@ impl<'a> CompactionPlan<'a> {
         messages
             .extend(summary.map(|text| Message::User(UserMessage::new(UserKind::Notice, text))));
         messages.extend_from_slice(self.tail);
-        let whole = |message: &Message| is_instruction(message) && !self.budget.clips_instructions;
+        let whole = |message: &Message| is_instruction(message) && !self.limits.clips_instructions;
         let (fixed, flexible): (Vec<_>, Vec<_>) =
             messages.chunks(1).partition(|one| whole(&one[0]));
-        let allowance = self.budget.total.saturating_sub(fixed.into_iter().map(size).sum());
+        let allowance = self.limits.total.saturating_sub(fixed.into_iter().map(size).sum());
         // However long its task, an agent must be able to read its results.
-        let allowance = allowance.max(self.budget.total / 4);
+        let allowance = allowance.max(self.limits.total / 4);
         let share =
             fair_share(flexible.into_iter().map(size).collect(), allowance).max(SMALLEST_SHARE);
         let mut files = Vec::new();
@@ -129,7 +129,7 @@ impl<'a> CompactionPlan<'a> {
     fn instructions(&self) -> Vec<Message> {
         let instructions =
             Vec::from_iter(self.older.iter().filter(|message| is_instruction(message)));
-        let mut room = self.budget.total / 4;
+        let mut room = self.limits.total / 4;
         let current = instructions.iter().rposition(|message| is_prompt(message));
         let current = current.filter(|_| !self.tail.iter().any(is_prompt));
         let mut kept = Vec::new();
