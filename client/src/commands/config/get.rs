@@ -27,6 +27,9 @@ pub fn run(Args { key }: Args, app: &App) -> Result<()> {
     let value = match (variable, found) {
         (Some(text), _) => text.as_str().into(),
         (None, Some(section @ Value::Object(_))) => show::masked(name, section, &settings),
+        (None, Some(list @ Value::Array(items))) if items.iter().any(Value::is_object) => {
+            show::masked(name, list, &settings)
+        }
         (None, Some(value)) => value.clone(),
         (None, None) if config::shape_of(name).is_some() => Value::Null,
         (None, None) => bail!("`{key}` is not set{}", names::suggestion(&key)),
