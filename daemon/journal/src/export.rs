@@ -56,15 +56,35 @@ fn masked(text: &str, masker: &Masker) -> Option<String> {
 }
 
 fn mask_strings(value: &mut Value, masker: &Masker) -> bool {
+    // A provider refuses signed reasoning that was changed, so all of it is dropped.
+    let data = value.get_mut("provider_data").filter(|data| holds_secret(data, masker));
+    let dropped = data.map(Value::take).is_some();
     let inner: Vec<&mut Value> = match value {
         Value::String(text) => return masked(text, masker).map(|masked| *text = masked).is_some(),
         Value::Array(items) => items.iter_mut().collect(),
-        // Signatures and pictures are random text, in which a mask would only do damage.
         Value::Object(fields) => {
+            // Signatures and pictures are random text, in which a mask would only do damage.
             let is_opaque = |name: &str| matches!(name, "provider_data" | "images");
             fields.iter_mut().filter(|(name, _)| !is_opaque(name)).map(|(_, it)| it).collect()
         }
         _ => Vec::new(),
     };
-    inner.into_iter().fold(false, |any, value| mask_strings(value, masker) | any)
+    inner.into_iter().fold(dropped, |any, value| mask_strings(value, masker) | any)
+}
+
+/// Whether the readable text in a provider's data holds a secret.
+fn holds_secret(value: &Value, masker: &Masker) -> bool {
+    let is_opaque = |name: &str, value: &Value| {
+        let name = name.to_lowercase();
+        value.is_string()
+            && (name == "data" || name.contains("signature") || name.contains("encrypted"))
+    };
+    match value {
+        Value::String(text) => masked(text, masker).is_some(),
+        Value::Array(items) => items.iter().any(|item| holds_secret(item, masker)),
+        Value::Object(fields) => {
+            fields.iter().any(|(name, it)| !is_opaque(name, it) && holds_secret(it, masker))
+        }
+        _ => false,
+    }
 }
