@@ -11,6 +11,9 @@ pub struct ToolRule {
     pub target: RuleTarget,
     /// A pattern of paths is absolute, unless it is [`Self::ANY`].
     pub pattern: String,
+    /// A pattern that covers all of this folder does not match inside it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub except: Option<PathBuf>,
     /// The rule as `file` has it.
     pub written: String,
     pub file: PathBuf,

@@ -130,3 +130,54 @@ fn a_commands_disallowed_tools_hold_until_its_work_is_done() {
     hermes.run(&["-c", "-z", "go on"]).exits(0);
     assert!(hermes.project.join("made").exists());
 }
+
+#[test]
+fn rules_for_what_surrounds_the_project_leave_it_and_its_worktrees_open() {
+    let deny = ["Read(../**)", "Edit(../**)", "Edit(~/.*)", "NotebookEdit(*)"];
+    let hermes = with_permissions(json!({ "deny": deny }));
+    hermes.write(hermes.project.join("../outside.txt"), "word");
+    let calls = [read("open.txt"), write("a.txt"), read("../outside.txt")];
+    assert_eq!(blocked(&hermes, &["-z"], &calls), [false, false, true]);
+    let calls = [read("open.txt"), write("b.txt")];
+    assert_eq!(blocked(&hermes, &["spawn", "--wait", "--worktree"], &calls), [false; 2]);
+}
+
+#[test]
+fn the_value_of_an_option_is_not_a_file_that_is_read() {
+    let hermes = with_permissions(json!({"deny": ["Read(private)"]}));
+    let calls = [
+        shell("grep -A 3 private open.txt"),
+        shell("grep -r --exclude-dir private word ."),
+        shell("grep -e word private/plan.txt"),
+    ];
+    assert_eq!(blocked(&hermes, &["-z"], &calls), [false, false, true]);
+}
+
+#[test]
+fn a_persons_setup_and_check_are_exempt() {
+    let hermes = with_permissions(json!({"deny": ["Read(open.txt)"]}));
+    let spawn = ["spawn", "--wait", "--setup", "cp open.txt copy", "--check", "cat open.txt"];
+    assert_eq!(blocked(&hermes, &spawn, &[read("copy"), read("open.txt")]), [false, true]);
+    assert!(hermes.project.join("copy").exists());
+}
+
+#[test]
+fn a_command_does_not_bring_along_a_denied_file() {
+    let hermes = quiet(&[
+        (SETTINGS, r#"{"permissions": {"deny": ["Read(plan.txt)"]}}"#),
+        (".claude/commands/look.md", "See @plan.txt and @open.txt now"),
+        ("plan.txt", "word PLAN"),
+        ("open.txt", "word OPEN"),
+    ]);
+    hermes.run(&["-z", "/look"]).exits(0);
+    let sent = latest(&hermes).body.to_string();
+    assert_contains(&sent, "word OPEN");
+    assert_lacks(&sent, "word PLAN");
+}
+
+#[test]
+fn broken_settings_that_only_allow_do_not_stop_a_session() {
+    let hermes = quiet(&[(SETTINGS, r#"{"permissions": {"allow": ["Bash""#)]);
+    hermes.run(&["-z", "hello"]).exits(0);
+    assert!(!hermes.model.requests().is_empty());
+}

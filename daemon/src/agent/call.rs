@@ -188,8 +188,11 @@ impl Runner {
             .map(|scope| HookContext { masker: &masker, ..self.hook_context(scope, context) });
         // A definition limits what its model asks for, and not the task's check or setup.
         let own_rules = task_command.is_none().then_some(&spec.tool_rules);
-        let tool_rules =
-            Vec::from_iter(spec.inherited_rules.iter().chain(own_rules).map(Vec::as_slice));
+        let settings_rules = &context.settings.config.approvals.tool_rules;
+        let lists = spec.inherited_rules.iter().chain(own_rules).chain([settings_rules]);
+        // The rules are for models, so none holds for a check or setup that a person gave.
+        let by_person = task_command.is_some() && spec.spawned_by_person;
+        let tool_rules = Vec::from_iter(lists.filter(|_| !by_person).map(Vec::as_slice));
         let cx = Context {
             home: &services.home,
             journal: &services.journal,

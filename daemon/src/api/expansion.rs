@@ -1,6 +1,6 @@
 //! Turning `/NAME ARGUMENTS` into a prompt, for every front door.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use hermes_backend::capture::OutputCapture;
@@ -17,7 +17,7 @@ use hermes_proto::methods::{Expand, Expanded, GetSession};
 use hermes_proto::session::{ApprovalPolicy, Session};
 use hermes_proto::text::one_line;
 use hermes_sys::tasks;
-use hermes_tools::InlineVerdict;
+use hermes_tools::{InlineVerdict, Permissions};
 
 use super::{Api, Caller, invalid};
 use crate::agent::HookScope;
@@ -57,7 +57,9 @@ impl Caller {
         let reading = tasks::spawn_blocking(move || {
             let config = excerpt::for_window(&settings.config, window);
             let project = Project::of(&home, &config, &folder);
-            project.expand(&name, &arguments, &id, reads_files)
+            let permissions = Permissions::new([&*settings.config.approvals.tool_rules], &folder);
+            let ensure_readable = |path: &Path| permissions.ensure_readable(&[path]);
+            project.expand(&name, &arguments, &id, reads_files, &ensure_readable)
         });
         let Some(expansion) = reading.await.map_err(anyhow::Error::from)?.map_err(invalid)? else {
             let session = &session.session_id;

@@ -24,5 +24,5 @@ use self::call::arguments::Arguments;
 use self::call::contract::Tool;
 pub use self::call::contract::{Context, ToolHost, ToolOutcome};
 pub use self::call::run;
-pub use self::guard::{InlineVerdict, inline_command};
+pub use self::guard::{InlineVerdict, Permissions, inline_command};
 pub use self::registry::{is_read_only, preview, specs};

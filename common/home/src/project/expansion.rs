@@ -77,13 +77,14 @@ impl Project<'_> {
     }
 
     /// None if nothing has this name. `reads_files` is whether an argument may name a file to
-    /// bring along.
+    /// bring along, and `ensure_readable` fails for a file that must be left out.
     pub fn expand(
         &self,
         name: &str,
         arguments: &str,
         session: &SessionId,
         reads_files: bool,
+        ensure_readable: &dyn Fn(&Path) -> Result<()>,
     ) -> Result<Option<Expansion>> {
         let Some(found) = self.lookup(name)? else { return Ok(None) };
         let (arguments, text) = (arguments.trim(), found.text()?);
@@ -114,6 +115,12 @@ impl Project<'_> {
         let mut references = String::new();
         if definition.of_project || matches!(found, Found::Command(_)) {
             let mut named = self.mentioned(&definition, Some(&filler).filter(|_| reads_files));
+            named.retain(|(path, _)| {
+                let Err(error) = ensure_readable(path) else { return true };
+                let reason = format!("{} was left out: {error:#}", self.relative(path).display());
+                self.pass_over(definition.file, Cause::Unused, reason);
+                false
+            });
             // The session's backend may not reach the others, so they are read here.
             let is_shared = self.config.terminal.works_in_host_folder();
             for (path, lines) in named.extract_if(.., |it| is_shared && it.0.starts_with(&self.cwd))

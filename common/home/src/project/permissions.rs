@@ -21,6 +21,11 @@ const EVERY_TOOL: &str = "bash read edit webfetch websearch agent skill mcp__*";
 const MINOR_TOOLS: [&str; 3] = ["multiedit", "notebookedit", "notebookread"];
 
 impl Project<'_> {
+    /// The `ask` and `deny` rules for this folder, where no session's settings are at hand.
+    pub fn permission_rules(&self) -> Result<Vec<ToolRule>> {
+        self.claude_rules(self.cwd.ancestors().take_while(|it| it.starts_with(&self.root)))
+    }
+
     /// The `ask` and `deny` rules of the person's settings, and of those in these folders.
     pub(super) fn claude_rules<'p>(
         &self,
@@ -59,7 +64,9 @@ impl Project<'_> {
         let mut rules = Vec::new();
         for (effect, written) in all {
             let (name, pattern) = split_rule(written);
-            if pattern.is_none() && MINOR_TOOLS.contains(&&*name.to_lowercase()) {
+            if matches!(pattern, None | Some(ToolRule::ANY))
+                && MINOR_TOOLS.contains(&&*name.to_lowercase())
+            {
                 continue;
             }
             let names = if name == "*" { EVERY_TOOL } else { name }.split(' ');
@@ -73,16 +80,27 @@ impl Project<'_> {
                 let patterns = match target {
                     RuleTarget::Read | RuleTarget::Edit => self.anchored(&pattern, folder),
                     RuleTarget::Host => vec![pattern.trim_start_matches("domain:").to_owned()],
-                    _ => vec![pattern],
+                    _ => vec![pattern.clone()],
                 };
-                rules.extend(patterns.into_iter().map(|pattern| {
+                rules.extend(patterns.into_iter().map(|anchored| {
+                    let is_path = matches!(target, RuleTarget::Read | RuleTarget::Edit);
+                    let except = (is_path && self.means_outside(&pattern, &anchored))
+                        .then(|| self.root.clone());
                     let (written, file) = (written.clone(), file.to_owned());
-                    ToolRule { effect, target, pattern, written, file }
+                    ToolRule { effect, target, pattern: anchored, except, written, file }
                 }));
             }
         }
         rules.dedup();
         Ok(rules)
+    }
+
+    /// Whether a pattern such as `../**` or `/home/**` is about what lies around the project.
+    fn means_outside(&self, written: &str, anchored: &str) -> bool {
+        let root = glob::Pattern::escape(&self.root.to_string_lossy());
+        let has_one_slash = written.starts_with('/') && !written.starts_with("//");
+        written.split('/').any(|part| part == "..")
+            || (has_one_slash && !Path::new(anchored).starts_with(root))
     }
 
     /// The absolute patterns that a pattern of paths stands for. As in `.gitignore`, a name without
@@ -114,7 +132,12 @@ impl Project<'_> {
 
 /// A broken file is an error only if it may hold rules. Otherwise the hooks' reader reports it.
 fn written_in(file: &Path) -> Result<Vec<(RuleEffect, String)>> {
-    let may_hold_rules = || document::read(file).is_ok_and(|text| text.contains("\"permissions\""));
+    let may_hold_rules = || {
+        document::read(file).is_ok_and(|text| {
+            let has_key = |key: &str| text.contains(&format!("\"{key}\""));
+            has_key("permissions") && (has_key("deny") || has_key("ask"))
+        })
+    };
     let content = match project_file::read(file) {
         Err(error) if may_hold_rules() => return Err(error),
         content => content.ok().flatten().unwrap_or_default(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hermes_backend::files::LocalFiles;
+use hermes_home::project::Project;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::gateway::Target;
 use hermes_proto::ids::SessionId;
@@ -12,7 +13,7 @@ use hermes_proto::session::{Session, Source};
 use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
 use hermes_sys::tasks;
-use hermes_tools::media;
+use hermes_tools::{Permissions, media};
 use serde::Deserialize;
 
 use super::markup::literal;
@@ -142,13 +143,15 @@ async fn reply(
     // An agent whose files are elsewhere has no claim on the session's directory here.
     let shared = gateway.settings().config.terminal.works_in_host_folder();
     let workspace = if shared { workspace } else { home.join("cache") };
+    let (config, folder) = (gateway.settings().config.clone(), session.cwd.clone());
     let compose = move || {
         let (files, cwd) = (&LocalFiles::new(&home), workspace.clone());
-        let composed = media::compose(
-            to.clone(),
-            &text,
-            &media::AttachmentSource { files, home: &home, workspace, cwd },
-        );
+        let rules = Project::of(&home, &config, &folder).permission_rules();
+        let composed = rules.and_then(|rules| {
+            let permissions = Permissions::new([rules.as_slice()], &folder);
+            let from = media::AttachmentSource { files, home: &home, workspace, cwd, permissions };
+            media::compose(to.clone(), &text, &from)
+        });
         composed.unwrap_or_else(|error| {
             OutboundMessage::new(to, format!("{text}\n\n⚠️ {}", literal(&format!("{error:#}"))))
         })

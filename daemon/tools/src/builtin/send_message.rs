@@ -13,6 +13,7 @@ use hermes_proto::hint::HERMES;
 use serde_json::{Value, json};
 
 use crate::files::access;
+use crate::guard::Permissions;
 use crate::{Arguments, Context, Tool, ToolOutcome};
 
 /// After this long the model is told that the message waits.
@@ -73,11 +74,12 @@ impl Tool for SendMessage {
         let workspace = cx.backend.start_dir().unwrap_or_else(|| cx.workspace.to_owned());
         let home = cx.home.clone();
         let (text, cwd) = (cx.masker.mask(message).into_owned(), cx.cwd());
+        let permissions = Permissions::of(cx);
         let compose = move |files: &dyn hermes_backend::files::Files| {
             media::compose(
                 to,
                 &text,
-                &media::AttachmentSource { files, home: &home, workspace, cwd },
+                &media::AttachmentSource { files, home: &home, workspace, cwd, permissions },
             )
         };
         let outbound = access::run_with_side_effects(cx, compose).await?;

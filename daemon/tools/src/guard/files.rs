@@ -23,10 +23,16 @@ const FILTERS: &str = "awk egrep fgrep gawk grep jq rg sed yq";
 impl Analyzer<'_> {
     pub fn note_files_read(&mut self, name: &str, arguments: &[Word]) {
         if is_one_of(READERS, name) {
-            Options::read(arguments, "").operands.iter().for_each(|it| self.note_read(&it.text));
+            Options::read(arguments, value_options(name))
+                .operands
+                .iter()
+                .for_each(|it| self.note_read(&it.text));
         } else if is_one_of(FILTERS, name) {
-            let options = Options::read(arguments, "");
-            let skipped = usize::from(!options.has("-f --file --regexp --expression"));
+            let options = Options::read(arguments, value_options(name));
+            // For `jq` and `yq`, `-e` is a switch.
+            let has_program = options.value("-e -f --file --regexp --expression").is_some();
+            options.values("-f --file").for_each(|file| self.note_read(file));
+            let skipped = usize::from(!has_program);
             options.operands.iter().skip(skipped).for_each(|it| self.note_read(&it.text));
         }
     }
@@ -237,6 +243,29 @@ impl Analyzer<'_> {
             _ => self.cwd.as_ref()?.join(text),
         };
         path.is_absolute().then(|| normalize(&path))
+    }
+}
+
+/// The options of a reader or a filter that take a value.
+fn value_options(program: &str) -> &'static str {
+    match program {
+        "grep" | "egrep" | "fgrep" => {
+            "-A -B -C -D -d -e -f -m --after-context --before-context --context --exclude \
+             --exclude-dir --file --include --max-count --regexp"
+        }
+        "rg" => {
+            "-A -B -C -E -M -T -d -e -f -g -j -m -r -t --after-context --before-context --context \
+             --file --glob --iglob --max-count --max-depth --regexp --replace --sort --type \
+             --type-not"
+        }
+        "sed" => "-e -f --expression --file",
+        "awk" | "gawk" => "-F -e -f -v --assign --field-separator --file",
+        "jq" | "yq" => "-f --indent",
+        "head" | "tail" => "-c -n --bytes --lines",
+        "cut" => "-b -c -d -f --delimiter --fields",
+        "diff" => "-C -I -U -x --exclude --label",
+        "sort" => "-S -T -k -o -t --key --output",
+        _ => "",
     }
 }
 

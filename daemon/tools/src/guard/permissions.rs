@@ -15,12 +15,15 @@ pub struct Permissions {
     lists: Vec<Vec<ToolRule>>,
     /// Each folder that stands for another, in order, on the way to the person's own checkout.
     aliases: Vec<(PathBuf, PathBuf)>,
+    /// The top of the agent's worktree, whose files go by their paths in the checkout alone.
+    worktree: Option<PathBuf>,
+    /// The home, and the folders in it that an agent is told to read: saved outputs and skills.
+    own_files: Option<(PathBuf, [PathBuf; 2])>,
 }
 
 impl Permissions {
     pub fn of(cx: &Context<'_>) -> Self {
-        let lists = cx.tool_rules.iter().copied().chain([&*cx.config.approvals.tool_rules]);
-        let mut permissions = Self::new(lists, cx.workspace);
+        let mut permissions = Self::new(cx.tool_rules.iter().copied(), cx.workspace);
         if permissions.lists.is_empty() {
             return permissions;
         }
@@ -28,6 +31,9 @@ impl Permissions {
         let worktree = cx.bounds.map(|bounds| (bounds.own.clone(), bounds.project.clone()));
         permissions.aliases =
             start.into_iter().chain(permissions.aliases).chain(worktree).collect();
+        permissions.worktree = cx.bounds.map(|bounds| bounds.own.clone());
+        let own_files = [cx.home.session_files(cx.session), cx.home.join("skills")];
+        permissions.own_files = Some((cx.home.join(""), own_files));
         permissions
     }
 
@@ -35,7 +41,11 @@ impl Permissions {
         let lists = lists.into_iter().filter(|list| !list.is_empty()).map(<[_]>::to_vec);
         let lists = Vec::from_iter(lists);
         let real = lists.first().and_then(|_| workspace.canonicalize().ok());
-        Self { lists, aliases: Vec::from_iter(real.map(|real| (workspace.to_owned(), real))) }
+        Self {
+            lists,
+            aliases: Vec::from_iter(real.map(|real| (workspace.to_owned(), real))),
+            ..Self::default()
+        }
     }
 
     pub fn limits(&self, target: RuleTarget) -> bool {
@@ -45,14 +55,19 @@ impl Permissions {
     /// The rules against a host, or against the name of an agent, a skill or a tool.
     pub fn against_name(&self, target: RuleTarget, name: &str) -> Vec<&ToolRule> {
         let name = name.trim().trim_end_matches('.').to_lowercase();
-        self.against(target, true, &|pattern| {
-            pattern::matches_command(&pattern.to_lowercase(), &name)
+        self.against(target, true, &|rule| {
+            pattern::matches_command(&rule.pattern.to_lowercase(), &name)
         })
     }
 
     /// `names` are the paths of one file, with and without its links followed.
     pub fn against_reading(&self, names: &[&Path]) -> Vec<&ToolRule> {
         names.iter().flat_map(|path| self.against_path(RuleTarget::Read, path, true)).collect()
+    }
+
+    /// Fails if a rule denies reading the file, for a reader that cannot ask a person.
+    pub fn ensure_readable(&self, names: &[&Path]) -> Result<()> {
+        ensure_not_denied(&self.against_reading(names))
     }
 
     /// An edit shows parts of its file, so a rule that names the file for reading holds too.
@@ -69,8 +84,8 @@ impl Permissions {
         let inner = analysis.commands.iter().map(String::as_str).chain([text.trim()]);
         let mut rules = Vec::new();
         for (command, with_default) in written.chain(inner.map(|command| (command, false))) {
-            rules.extend(self.against(RuleTarget::Command, with_default, &|pattern| {
-                pattern::matches_command(pattern, command)
+            rules.extend(self.against(RuleTarget::Command, with_default, &|rule| {
+                pattern::matches_command(&rule.pattern, command)
             }));
         }
         let reads = analysis.reads.iter().map(|path| (RuleTarget::Read, path));
@@ -89,8 +104,15 @@ impl Permissions {
         let in_checkout = self.aliases.iter().fold(given.clone(), |path, (alias, folder)| {
             path.strip_prefix(alias).map_or_else(|_| path.clone(), |inner| folder.join(inner))
         });
-        self.against(target, with_default, &|pattern| {
-            [&given, &in_checkout].iter().any(|path| pattern::matches_path(pattern, path))
+        let in_worktree = self.worktree.as_ref().is_some_and(|own| given.starts_with(own));
+        let paths = [if in_worktree { &in_checkout } else { &given }, &in_checkout];
+        let is_in = |folder: &PathBuf| paths.iter().any(|path| path.starts_with(folder));
+        let own_files = self.own_files.as_ref().filter(|_| target == RuleTarget::Read);
+        let home = own_files.filter(|(_, folders)| folders.iter().any(is_in)).map(|it| &it.0);
+        self.against(target, with_default, &|rule| {
+            let covers = |path: &PathBuf| pattern::matches_path(&rule.pattern, path);
+            let project = rule.except.as_ref().filter(|folder| is_in(folder));
+            paths.into_iter().any(covers) && !project.into_iter().chain(home).any(covers)
         })
     }
 
@@ -99,12 +121,12 @@ impl Permissions {
         &self,
         target: RuleTarget,
         with_default: bool,
-        matches: &dyn Fn(&str) -> bool,
+        matches: &dyn Fn(&ToolRule) -> bool,
     ) -> Vec<&ToolRule> {
         let applies = |rule: &&ToolRule| {
             let is_default = rule.pattern == ToolRule::ANY;
             rule.target == target
-                && (is_default || matches(&rule.pattern))
+                && (is_default || matches(rule))
                 && (!is_default || with_default || rule.effect == RuleEffect::Allow)
         };
         let deciding = self.lists.iter().filter_map(|list| list.iter().rfind(applies));

@@ -12,6 +12,7 @@ use hermes_journal::OutboundMessage;
 use hermes_proto::gateway::{Platform, Target};
 
 use crate::files::access;
+use crate::guard::Permissions;
 
 const MAX_FILES: usize = 10;
 
@@ -23,6 +24,7 @@ pub struct AttachmentSource<'a> {
     pub workspace: PathBuf,
     /// Where relative paths start.
     pub cwd: PathBuf,
+    pub permissions: Permissions,
 }
 
 pub fn is_named_in(text: &str) -> bool {
@@ -72,6 +74,7 @@ fn copy(path: &Path, platform: Platform, from: &AttachmentSource) -> Result<Path
     let is_private = holds(&from.home.own_root().path().into()) && !shared.iter().any(holds);
     ensure!(!is_private, "it is one of Hermes's own files");
     ensure!(!is_secret_file(&entry.path), "it may hold secrets");
+    from.permissions.ensure_readable(&[from.cwd.join(path).as_path(), entry.path.as_path()])?;
     access::expect_file(&entry)?;
     let megabytes = match platform {
         Platform::Telegram => 50,
