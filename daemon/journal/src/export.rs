@@ -88,3 +88,23 @@ fn holds_secret(value: &Value, masker: &Masker) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn provider_data_is_dropped_only_if_its_text_holds_a_secret() {
+        let secret = "q8Zr41LmXw07TbNc55Ye";
+        let masker = Masker::new([secret]);
+        let message = |thinking: &str| {
+            let data = json!([{"thinking": thinking, "signature": secret}]);
+            json!({"provider_data": {"origin": "a", "data": data}}).to_string()
+        };
+        assert_eq!(masked(&message("plain"), &masker), None);
+        let dropped = masked(&message(&format!("it is {secret}")), &masker);
+        assert_eq!(dropped.as_deref(), Some(r#"{"provider_data":null}"#));
+    }
+}
