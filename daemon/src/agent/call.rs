@@ -191,7 +191,8 @@ impl Runner {
         let settings_rules = &context.settings.config.approvals.tool_rules;
         let lists = spec.inherited_rules.iter().chain(own_rules).chain([settings_rules]);
         // The rules are for models, so none holds for a check or setup that a person gave.
-        let by_person = task_command.is_some() && spec.spawned_by_person;
+        let by_person =
+            task_command.is_some() && (spec.spawned_by_person || spec.parent_id.is_none());
         let tool_rules = Vec::from_iter(lists.filter(|_| !by_person).map(Vec::as_slice));
         let cx = Context {
             home: &services.home,
