@@ -9,7 +9,7 @@ use hermes_proto::methods::ChangeKind;
 use serde::Deserialize;
 
 use super::UndoLog;
-use super::log::{self, Change, ChangeDetails, ChangeStage, LogWriter};
+use super::log::{self, Attribution, Change, ChangeDetails, ChangeStage, LogWriter};
 use super::revert::undo_of;
 use crate::disk::{self, FileContent, StoredPath};
 use crate::edit::{BlobFolder, Blobs, FileEdit, FileVersion};
@@ -204,6 +204,10 @@ impl UndoLog {
             let mut change =
                 Change { id: record.id.clone(), subject: record.subject.clone(), ..change };
             change.insert(database)?;
+            let attribution = match record.kind {
+                ChangeKind::Merge | ChangeKind::Undo => Attribution::Named,
+                _ => Attribution::Unnamed,
+            };
             let (log, mut blobs) = (LogWriter::new(database), NewBlobs::default());
             for contents in contents {
                 let (path, old, new) = contents?;
@@ -213,7 +217,7 @@ impl UndoLog {
                     .get(&edit.path)
                     .filter(|it| it.edit.old == edit.old && it.edit.new == edit.new);
                 let seq = same.map_or_else(
-                    || log.add_edit(&edit, super::log::Attribution::Unnamed),
+                    || log.add_edit(&edit, attribution),
                     |member| Ok(member.seq),
                 )?;
                 log.add_member(change.seq, seq, true)?;
