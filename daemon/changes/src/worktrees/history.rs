@@ -127,16 +127,15 @@ impl TreeStore {
 }
 
 impl Worktrees {
-    /// Lists the copies that no unmerged or trashed worktree borrows from.
+    /// Lists the copies that no worktree with unmerged work borrows from, in the trash or not.
     pub fn unused_history(&self) -> Result<Vec<PathBuf>> {
         let mut names = disk::names(&self.layout.history());
         if names.is_empty() {
             return Ok(Vec::new());
         }
         let unmerged = self.all()?.into_iter().filter(|it| !it.merged).map(|it| it.bounds);
-        let trashed = disk::names(&self.trash.folder).into_iter().filter_map(|name| {
-            disk::load(&self.trash.folder.join(name).join(BOUNDS_FILE)).ok().flatten()
-        });
+        let trashed = self.trash.with_leftovers();
+        let trashed = trashed.filter_map(|it| disk::load(&it.join(BOUNDS_FILE)).ok().flatten());
         for bounds in unmerged.chain(trashed) {
             // Only the name is compared, since the home may have moved.
             names.retain(|name| !copies_of(&bounds).any(|copy| copy.ends_with(name)));

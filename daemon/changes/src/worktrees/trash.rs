@@ -125,6 +125,11 @@ impl Trash {
         Ok(())
     }
 
+    /// Lists the folders that hold something which did not land.
+    pub fn with_leftovers(&self) -> impl Iterator<Item = PathBuf> {
+        self.contents().into_iter().filter(|(_, label)| label.has_leftovers).map(|(it, _)| it)
+    }
+
     /// A folder without a label is not ours.
     fn contents(&self) -> Vec<(PathBuf, TrashLabel)> {
         let folders = disk::names(&self.folder).into_iter().map(|name| self.folder.join(name));
