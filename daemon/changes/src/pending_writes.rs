@@ -90,6 +90,7 @@ fn roll_back(folder: &Path) -> Result<()> {
         let old = old.transpose()?;
         if old != now {
             disk::swap(&file.path.0, &now, &old, ".hermes-rollback")?;
+            tracing::warn!("restored {}, since its patch was cut off", file.path.0.display());
         }
     }
     let folders = BTreeSet::from_iter(plan.iter().filter_map(|file| file.path.0.parent()));
