@@ -81,3 +81,16 @@ fn a_request_that_cannot_fit_the_window_fails_and_names_the_fix() {
 fn a_proxy_without_the_native_api_is_still_used() {
     assert_eq!(profile(compatible_api()).run(&["-z", "hello"]).ok().trim(), "compatible");
 }
+
+#[test]
+fn a_proxy_that_answers_bad_gateway_for_the_native_api_is_still_used() {
+    let router = compatible_api().route("/api/ps", get(async || StatusCode::BAD_GATEWAY));
+    assert_eq!(profile(router).run(&["-z", "hello"]).ok().trim(), "compatible");
+}
+
+#[test]
+fn an_explicit_api_mode_is_kept() {
+    let (hermes, _) = ollama(usize::MAX);
+    hermes.run(&["config", "set", "providers.lab.api_mode", "chat_completions"]).ok();
+    assert_eq!(hermes.run(&["-z", "hello"]).ok().trim(), "compatible");
+}

@@ -35,6 +35,8 @@ pub struct Endpoint {
     /// The provider's id, or the name of its entry in the config.
     pub(super) name: String,
     pub(super) dialect: Dialect,
+    /// The config names the dialect, so no detection may change it.
+    pub(super) has_api_mode: bool,
     pub(super) url: BaseUrl,
     pub(super) key: Option<Key>,
     /// The config section that routes to it, for naming keys in errors.

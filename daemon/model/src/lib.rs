@@ -158,16 +158,16 @@ impl Models {
         if let Some(cap) = known.output_cap.filter(|cap| Some(*cap) < asked_cap) {
             endpoint = Cow::Owned(endpoint.capped(cap));
         }
-        let mut is_ollama = self.is_ollama(&endpoint, false).await.map_err(explain)?;
+        let mut server = self.server_kind(&endpoint, false).await.map_err(explain)?;
         let mut may_renew_key = true;
         let (mut downgrades, mut cap_changes, mut learned_cap) = (Vec::new(), 0, None);
         let mut reply = loop {
-            if is_ollama == Some(true) {
+            if server == ollama::ServerKind::Ollama {
                 endpoint.to_mut().dialect = Dialect::Ollama;
             }
-            let reader: Box<dyn DialectReader> = match is_ollama {
-                None => Box::new(ChatReader::stopping_at_ollama()),
-                Some(_) => endpoint.dialect.reader(),
+            let reader: Box<dyn DialectReader> = match server {
+                ollama::ServerKind::Unknown => Box::new(ChatReader::stopping_at_ollama()),
+                _ => endpoint.dialect.reader(),
             };
             let view = RequestView::new(&endpoint, epoch, history, &downgrades);
             let body = endpoint.dialect.render(&view)?;
@@ -182,7 +182,7 @@ impl Models {
             };
             let lower = learned_limits::lower_cap(&failure, endpoint.output_cap(), size);
             if failure.kind == FailureKind::FromOllama {
-                is_ollama = self.is_ollama(&endpoint, true).await.map_err(explain)?;
+                server = self.server_kind(&endpoint, true).await.map_err(explain)?;
             } else if let Some(lower) = lower.filter(|_| cap_changes < MAX_CAP_CHANGES) {
                 (cap_changes, learned_cap) =
                     (cap_changes + 1, lower.is_permanent.then_some(lower.tokens));

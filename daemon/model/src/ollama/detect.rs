@@ -13,9 +13,17 @@ use crate::{Endpoint, Models};
 const DEFAULT_PORT: u16 = 11434;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Whether each server that has been asked has Ollama's native API, by base URL.
+/// Whether a server has Ollama's native API.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ServerKind {
+    Ollama,
+    Other,
+    Unknown,
+}
+
+/// The kind of each server that has answered, by base URL.
 #[derive(Default)]
-pub struct OllamaServers(Mutex<HashMap<String, bool>>);
+pub struct OllamaServers(Mutex<HashMap<String, ServerKind>>);
 
 impl OllamaServers {
     /// Has the server asked again, since another program may have taken its address.
@@ -25,33 +33,34 @@ impl OllamaServers {
 }
 
 impl Models {
-    /// Gives `None` while that is open. To spare other servers a request, one is asked only if it
-    /// has Ollama's port, or if a reply of its `had_fingerprint`. A proxy may pass that on without
-    /// having the native API.
-    pub(crate) async fn is_ollama(
+    /// To spare other servers a request, one is asked only if it has Ollama's port, or if a reply
+    /// of its `had_fingerprint`. A proxy may pass that on without having the native API.
+    pub(crate) async fn server_kind(
         &self,
         endpoint: &Endpoint,
         had_fingerprint: bool,
-    ) -> Result<Option<bool>, Failure> {
+    ) -> Result<ServerKind, Failure> {
         let url = &endpoint.url;
-        if endpoint.dialect != Dialect::Chat || url.is_service_of(endpoint.provider) {
-            return Ok(Some(false));
+        if endpoint.has_api_mode || endpoint.dialect != Dialect::Chat || url.is_service_of(endpoint.provider) {
+            return Ok(ServerKind::Other);
         }
         let known = lock(&self.ollama.0).get(&endpoint.server()).copied();
         if known.is_some() || !(had_fingerprint || url.as_url().port() == Some(DEFAULT_PORT)) {
-            return Ok(known);
+            return Ok(known.unwrap_or(ServerKind::Unknown));
         }
-        let is_ollama = match self.get_with_key(endpoint, url.beside_v1("api/ps"), TIMEOUT).await {
-            Ok(loaded) => loaded.get("models").is_some(),
+        let kind = match self.get_with_key(endpoint, url.beside_v1("api/ps"), TIMEOUT).await {
+            Ok(loaded) if loaded.get("models").is_some() => ServerKind::Ollama,
+Ok(_) => ServerKind::Other,
             Err(failure) => match failure.kind {
                 FailureKind::Unreachable
                 | FailureKind::ConnectTimeout
-                | FailureKind::RateLimited
-                | FailureKind::Outage => return Err(failure),
-                _ => false,
+                | FailureKind::RateLimited => return Err(failure),
+                // A proxy may serve only `/v1`. The outage may also pass, so nothing is remembered.
+                FailureKind::Outage => return Ok(ServerKind::Other),
+                _ => ServerKind::Other,
             },
         };
-        lock(&self.ollama.0).insert(endpoint.server(), is_ollama);
-        Ok(Some(is_ollama))
+        lock(&self.ollama.0).insert(endpoint.server(), kind);
+        Ok(kind)
     }
 }

@@ -5,7 +5,7 @@ mod detect;
 mod read;
 mod render;
 
-pub use detect::OllamaServers;
+pub use detect::{OllamaServers, ServerKind};
 pub use read::OllamaReader;
 pub use render::render;
 

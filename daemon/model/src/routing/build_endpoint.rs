@@ -81,6 +81,7 @@ impl<'a> PartialEndpoint<'a> {
         let caches_for_an_hour = settings.config.prompt_caching.cache_ttl == CacheTtl::Hour
             && Family::of(model).is("claude");
         Ok(Endpoint {
+            has_api_mode: dialect.is_some(),
             dialect: dialect.unwrap_or_else(|| Dialect::usual(provider, url, model, &facts)),
             effort,
             facts,
