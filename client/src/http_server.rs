@@ -3,6 +3,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use hermes_sys::tasks;
@@ -16,6 +17,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+/// An error of `accept`, such as too many open files, may last a moment.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
 /// Answers one request.
 pub type Handler =
     Arc<dyn Fn(Request<Incoming>) -> BoxFuture<'static, Response<String>> + Send + Sync>;
@@ -23,7 +27,11 @@ pub type Handler =
 /// Serves until `stop` is cancelled and the requests that have begun are answered.
 pub async fn serve(listener: TcpListener, handler: Handler, stop: CancellationToken) {
     let connections = TaskTracker::new();
-    while let Some(Ok((stream, _))) = stop.run_until_cancelled(listener.accept()).await {
+    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+        let Ok((stream, _)) = accepted else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
         tasks::spawn(connections.track_future(answer(stream, handler.clone(), stop.clone())));
     }
     drop(listener);
