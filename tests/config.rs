@@ -263,6 +263,35 @@ fn secrets_go_to_a_private_dotenv_and_show_masks_them() {
 }
 
 #[test]
+fn names_that_differ_only_in_punctuation_keep_their_own_secrets() {
+    let hermes = user_with("providers:\n  a-b: {base_url: 'http://h/v1'}\n  a_b: {base_url: 'http://h/v1'}\n", "");
+    let secrets = [("providers.a-b.api_key", "first-key"), ("providers.a_b.api_key", "second-key")];
+    for (key, secret) in secrets {
+        hermes.run(&["config", "set", key, secret]).ok();
+    }
+    for (key, secret) in secrets {
+        assert_eq!(get(&hermes, key), secret);
+    }
+}
+
+#[test]
+fn a_secret_that_contains_another_is_masked_whole() {
+    let variables = format!("A_API_KEY={SECRET}\nB_API_KEY={SECRET}-remainder\n");
+    let hermes = user_with("model: {base_url: 'http://h/${B_API_KEY}'}\n", &variables);
+    let shown = hermes.run(&["config", "get", "model"]).ok();
+    assert_contains(&shown, "http://h/********");
+    assert_lacks(&shown, "remainder");
+}
+
+#[test]
+fn get_masks_the_secrets_in_a_list_of_sections() {
+    let config = format!("fallback_providers: [{{provider: openai, model: m, api_key: {SECRET}}}]");
+    let shown = user_with(&config, "").run(&["config", "get", "fallback_providers"]).ok();
+    assert_contains(&shown, "********");
+    assert_lacks(&shown, SECRET);
+}
+
+#[test]
 fn edits_from_many_shells_at_once_are_all_saved() {
     let hermes = user_with("# Mine\n", "");
     let keys: Vec<_> = (0..8).flat_map(|n| [format!("display.k{n}"), format!("K{n}")]).collect();

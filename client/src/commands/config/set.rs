@@ -83,7 +83,7 @@ fn set_key(home: &Home, key: &str, text: &str, force: bool) -> Result<bool> {
     );
     let is_secret = value.is_string() && config::is_secret(name, "any") && !text.trim().is_empty();
     if is_secret && !text.contains("${") {
-        let variable = secret_variable_for(key);
+        let variable = unshared_variable_for(key, &config::document(home)?.to_json());
         edit::set_variable(home, &variable, text)?;
         return edit::set(home, key, &format!("${{{variable}}}").into()).map(|()| true);
     }
@@ -121,6 +121,27 @@ fn typed(key: &str, text: &str) -> Result<Value> {
         _ if text.contains(char::is_whitespace) || key.ends_with("api_key") => as_text(),
         _ => Some(parsed()).filter(|v| v.is_boolean() || v.is_number()).unwrap_or_else(as_text),
     })
+}
+
+/// Keys such as `a-b` and `a_b` give the same name, so the later one gets a number.
+fn unshared_variable_for(key: &str, config: &Value) -> String {
+    let first = secret_variable_for(key);
+    let mut taken = Vec::new();
+    let mut pending = vec![(String::new(), config)];
+    while let Some((path, value)) = pending.pop() {
+        if let Value::Object(section) = value {
+            let dot = if path.is_empty() { "" } else { "." };
+            pending.extend(section.iter().map(|(name, it)| (format!("{path}{dot}{name}"), it)));
+        } else if path != key && secret_variable_for(&path) == first {
+            taken.extend(value.as_str());
+        }
+    }
+    let (mut variable, mut number) = (first.clone(), 1);
+    while taken.contains(&format!("${{{variable}}}").as_str()) {
+        number += 1;
+        variable = format!("{first}_{number}");
+    }
+    variable
 }
 
 /// The variable that holds the secret of a key such as `model.api_key`.

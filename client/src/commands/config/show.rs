@@ -66,7 +66,10 @@ pub fn masked(name: &str, value: &Value, settings: &Settings) -> Value {
             let secrets = settings.env.iter().filter(|(name, value)| {
                 value.len() >= 8 && sensitivity(name, value) != Sensitivity::Plain
             });
-            secrets.fold(text.clone(), |text, (_, secret)| text.replace(secret, MASK)).into()
+            let mut secrets = Vec::from_iter(secrets.map(|(_, secret)| secret));
+            // The longest go first, since one secret may contain another.
+            secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+            secrets.into_iter().fold(text.clone(), |text, secret| text.replace(secret, MASK)).into()
         }
         _ => value.clone(),
     }
