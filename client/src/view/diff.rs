@@ -11,12 +11,8 @@ use super::text::{self, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARN, span};
 /// Colours a unified diff. Each file's language is that of the path in its header.
 pub fn render(patch: &str) -> Vec<Line> {
     let (mut path, mut code, mut rows) = ("", Highlighter::new(""), Vec::new());
-    let mut lines = patch.lines().peekable();
-    while let Some(line) = lines.next() {
-        // A removed line may start with two dashes too, but no `+++` follows it.
-        if line.starts_with("--- ")
-            && let Some(new) = lines.next_if(|next| next.starts_with("+++ "))
-        {
+    for (line, header) in with_headers(patch) {
+        if let Some(new) = header {
             path = new[4..].split('\t').next().unwrap_or_default().trim_matches('"');
             code = Highlighter::new(path);
             rows.extend([text::line(line, DIM), text::line(new, BOLD)]);
@@ -28,6 +24,24 @@ pub fn render(patch: &str) -> Vec<Line> {
         }
     }
     rows
+}
+
+/// Yields a patch's lines. The `---` line of a file's header comes with its `+++` line.
+fn with_headers(patch: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    let (mut lines, mut new_left) = (patch.lines().peekable(), 0_usize);
+    std::iter::from_fn(move || {
+        let line = lines.next()?;
+        // While a hunk has new lines to come, `+++` starts an added line.
+        let may_be_header = new_left == 0 && line.starts_with("--- ");
+        if let Some(ranges) = line.strip_prefix("@@ ") {
+            let range = ranges.split(' ').take(2).find(|range| range.starts_with('+'));
+            let length = range.map(|range| range.split_once(',').map_or("1", |(_, it)| it));
+            new_left = length.and_then(|length| length.parse().ok()).unwrap_or(0);
+        } else if !line.starts_with(['-', '\\']) {
+            new_left = new_left.saturating_sub(1);
+        }
+        Some((line, lines.next_if(|next| may_be_header && next.starts_with("+++ "))))
+    })
 }
 
 /// Like [`render`], with each line's number in the new file, or for a removed line in the old one.
@@ -46,9 +60,8 @@ pub fn render_numbered(patch: &str) -> Vec<Line> {
 /// Returns a number for each line of a hunk, and `None` for each header.
 fn line_numbers(patch: &str) -> Vec<Option<usize>> {
     let (mut old, mut new, mut numbers) = (1, 1, Vec::new());
-    let mut lines = patch.lines().peekable();
-    while let Some(line) = lines.next() {
-        if line.starts_with("--- ") && lines.next_if(|next| next.starts_with("+++ ")).is_some() {
+    for (line, header) in with_headers(patch) {
+        if header.is_some() {
             (old, new) = (1, 1);
             numbers.extend([None, None]);
             continue;
@@ -178,6 +191,12 @@ fn places(patch: &str) -> Vec<Option<DiffLine>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_removed_and_an_added_line_that_look_like_a_header_are_numbered() {
+        let patch = "--- a/x\n+++ b/x\n@@ -7 +9 @@\n--- x\n+++ y\n--- a/z\n+++ b/z\n";
+        assert_eq!(line_numbers(patch), [None, None, None, Some(7), Some(9), None, None]);
+    }
 
     #[test]
     fn each_line_of_a_hunk_has_its_file_and_number_even_if_it_looks_like_a_header() {
