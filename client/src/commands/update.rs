@@ -19,6 +19,9 @@ use crate::hermesd::{self, task};
 const UPGRADE: &str = "To upgrade the programs, install the new package or run `git pull && cargo \
 install --locked --path .` in your checkout of Hermes, and then `hermes update` again.";
 
+const CUT_OFF: &str = "a 0.1 daemon cannot hand over its commands, so any that ran on for over 10 \
+seconds were cut off, and its background processes were ended. Start again those that you need.";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// As in the Python program; nothing is asked here
@@ -56,8 +59,12 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         if !args.offline {
             this.refresh_catalog(&home);
         }
+        let lacks_supervisor = lock::holder(&home).is_some_and(|it| it.version.starts_with("0.1."));
         match restart_if_old(&home).await {
-            Ok(restarted) => this.restarted = restarted,
+            Ok(restarted) => {
+                this.restarted = restarted;
+                this.warnings.extend((restarted && lacks_supervisor).then(|| CUT_OFF.to_owned()));
+            }
             Err(error) => this.errors.push(format!("{error:#}")),
         }
         if !app.json {
