@@ -184,9 +184,10 @@ impl Changes {
         for (old, new) in &moved.0 {
             journal.replace_folder(old, new).await?;
         }
+        let open_turns = UndoLog::open_turns(&self.layout, journal).await;
         let recovered = self.run(move |changes| {
             changes.worktrees.adopt_imported()?;
-            changes.undo.upgrade(&changes.layout)?;
+            changes.undo.upgrade(&changes.layout, &open_turns)?;
             if !moved.0.is_empty() {
                 changes.undo.relocate(|path| moved.apply(path))?;
                 changes.worktrees.relocate(&moved)?;

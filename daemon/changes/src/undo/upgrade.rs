@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use hermes_journal::Journal;
 use hermes_proto::ids::{AgentId, ChangeId, SessionId};
 use hermes_proto::methods::ChangeKind;
 use serde::Deserialize;
@@ -25,6 +26,9 @@ struct LegacyRecord {
     kind: ChangeKind,
     session: SessionId,
     subject: String,
+    /// Only an open turn has one, so that the rest of the turn joins the same change.
+    #[serde(skip)]
+    run: u64,
     top: StoredPath,
     workspace: StoredPath,
     edits: Vec<RecordedEdit>,
@@ -68,8 +72,22 @@ struct Heading {
 type Contents = (PathBuf, Option<FileContent>, Option<FileContent>);
 
 impl UndoLog {
+    /// Returns the `start_seq` of each turn that has an open span, by the id of its session.
+    pub async fn open_turns(layout: &StorageLayout, journal: &Journal) -> HashMap<String, u64> {
+        let mut turns = HashMap::new();
+        for name in disk::names(&layout.join("open")) {
+            // The span of a delegation has no session of its name.
+            if let Ok(Some(session)) = journal.snapshot(name.clone().into()).await
+                && let Some((_, root)) = session.agents.first()
+            {
+                turns.insert(name, root.run.start_seq);
+            }
+        }
+        turns
+    }
+
     /// Each folder goes once its change is committed, so a crash repeats nothing.
-    pub fn upgrade(&self, layout: &StorageLayout) -> Result<()> {
+    pub fn upgrade(&self, layout: &StorageLayout, open_turns: &HashMap<String, u64>) -> Result<()> {
         for subfolder in ["records", "plans", "open"] {
             let mut names = disk::names(&layout.join(subfolder));
             names.sort();
@@ -81,7 +99,12 @@ impl UndoLog {
                         self.move_record(&folder, ChangeStage::Written)
                     }
                     "plans" => self.move_record(&folder, ChangeStage::Planned),
-                    _ => self.move_span(layout, &folder, &name),
+                    _ => self.move_span(
+                        layout,
+                        &folder,
+                        &name,
+                        open_turns.get(&name).copied().unwrap_or(0),
+                    ),
                 };
                 match moved {
                     Ok(()) => disk::remove_tree(&folder)?,
@@ -109,7 +132,13 @@ impl UndoLog {
     }
 
     /// An open span is recorded up to now, as a turn or delegation of format 1 was when it ended.
-    fn move_span(&self, layout: &StorageLayout, folder: &Path, subject: &str) -> Result<()> {
+    fn move_span(
+        &self,
+        layout: &StorageLayout,
+        folder: &Path,
+        subject: &str,
+        run: u64,
+    ) -> Result<()> {
         let Some(span) = disk::load::<OpenSpan>(&folder.join("span.json"))? else { return Ok(()) };
         let (mut olds, mut top) = (BTreeMap::new(), span.workspace.clone());
         for name in disk::names(folder).iter().filter(|name| !name.contains('.')) {
@@ -146,6 +175,7 @@ impl UndoLog {
             kind: if is_turn { ChangeKind::Turn } else { ChangeKind::Delegation },
             session: span.session,
             subject: subject.into(),
+            run,
             top,
             workspace: span.workspace,
             ..LegacyRecord::default()
@@ -201,8 +231,12 @@ impl UndoLog {
                 }
             }
             let change = Change::new(&record.session, stage, details);
-            let mut change =
-                Change { id: record.id.clone(), subject: record.subject.clone(), ..change };
+            let mut change = Change {
+                id: record.id.clone(),
+                subject: record.subject.clone(),
+                run: record.run,
+                ..change
+            };
             change.insert(database)?;
             let attribution = match record.kind {
                 ChangeKind::Merge | ChangeKind::Undo => Attribution::Named,
@@ -216,10 +250,8 @@ impl UndoLog {
                 let same = earlier
                     .get(&edit.path)
                     .filter(|it| it.edit.old == edit.old && it.edit.new == edit.new);
-                let seq = same.map_or_else(
-                    || log.add_edit(&edit, attribution),
-                    |member| Ok(member.seq),
-                )?;
+                let seq =
+                    same.map_or_else(|| log.add_edit(&edit, attribution), |member| Ok(member.seq))?;
                 log.add_member(change.seq, seq, true)?;
             }
             Ok(())
