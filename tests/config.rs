@@ -264,7 +264,10 @@ fn secrets_go_to_a_private_dotenv_and_show_masks_them() {
 
 #[test]
 fn names_that_differ_only_in_punctuation_keep_their_own_secrets() {
-    let hermes = user_with("providers:\n  a-b: {base_url: 'http://h/v1'}\n  a_b: {base_url: 'http://h/v1'}\n", "");
+    let hermes = user_with(
+        "providers:\n  a-b: {base_url: 'http://h/v1'}\n  a_b: {base_url: 'http://h/v1'}\n",
+        "",
+    );
     let secrets = [("providers.a-b.api_key", "first-key"), ("providers.a_b.api_key", "second-key")];
     for (key, secret) in secrets {
         hermes.run(&["config", "set", key, secret]).ok();

@@ -41,7 +41,10 @@ impl Models {
         had_fingerprint: bool,
     ) -> Result<ServerKind, Failure> {
         let url = &endpoint.url;
-        if endpoint.has_api_mode || endpoint.dialect != Dialect::Chat || url.is_service_of(endpoint.provider) {
+        if endpoint.has_api_mode
+            || endpoint.dialect != Dialect::Chat
+            || url.is_service_of(endpoint.provider)
+        {
             return Ok(ServerKind::Other);
         }
         let known = lock(&self.ollama.0).get(&endpoint.server()).copied();
@@ -50,7 +53,7 @@ impl Models {
         }
         let kind = match self.get_with_key(endpoint, url.beside_v1("api/ps"), TIMEOUT).await {
             Ok(loaded) if loaded.get("models").is_some() => ServerKind::Ollama,
-Ok(_) => ServerKind::Other,
+            Ok(_) => ServerKind::Other,
             Err(failure) => match failure.kind {
                 FailureKind::Unreachable
                 | FailureKind::ConnectTimeout
