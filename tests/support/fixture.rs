@@ -3,10 +3,12 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Once;
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -130,19 +132,11 @@ impl Hermes {
 
     /// Any program, in the project and with [`Hermes::env`] alone. [`Run`] runs it.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().envs(self.env()).current_dir(&self.project);
-        // `nohup` and `&` leave signals ignored, and the tests may have been started so.
-        let restore_signals = || {
-            use nix::sys::signal::{SigHandler, Signal, signal};
-            for ignored in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT] {
-                // SAFETY: the default action runs no code of ours.
-                unsafe { signal(ignored, SigHandler::SigDfl) }?;
-            }
-            Ok(())
-        };
-        // SAFETY: it makes only system calls that are safe between fork and exec.
-        unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, restore_signals) };
+        catch_ignored_signals();
+        // A search of another PATH would fork this large process, which is slow.
+        let program = program.as_ref();
+        let mut command = Command::new(if program == "sh" { "/bin/sh".as_ref() } else { program });
+        command.arg0(program).env_clear().envs(self.env()).current_dir(&self.project);
         command
     }
 
@@ -271,4 +265,24 @@ impl Drop for Hermes {
             self.root.disable_cleanup(std::env::var_os("HERMES_TEST_KEEP").is_some());
         }
     }
+}
+
+/// `nohup` and `&` leave signals ignored, and the tests may have been started so. A program
+/// inherits that, but starts with the default action for a signal that is caught.
+fn catch_ignored_signals() {
+    static CAUGHT: Once = Once::new();
+    extern "C" fn do_nothing(_: i32) {}
+    let catch =
+        SigAction::new(SigHandler::Handler(do_nothing), SaFlags::SA_RESTART, SigSet::empty());
+    CAUGHT.call_once(|| {
+        for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT] {
+            // SAFETY: the handler does nothing, and the other action is the one that was there.
+            unsafe {
+                let before = sigaction(signal, &catch).unwrap();
+                if !matches!(before.handler(), SigHandler::SigIgn) {
+                    sigaction(signal, &before).unwrap();
+                }
+            }
+        }
+    });
 }
