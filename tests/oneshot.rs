@@ -220,8 +220,8 @@ fn a_killed_one_shot_does_not_leave_its_policy_to_the_session() {
 
 #[test]
 fn a_one_shot_that_is_refused_or_pauses_does_not_leave_its_policy_either() {
-    let hermes = Hermes::with_config("agent: {max_turns: 2}", |request| {
-        if request.last_text() == "first" { Reply::text("done") } else { Reply::shell("date +%N") }
+    let hermes = Hermes::new(|request| {
+        if request.last_text() == "first" { Reply::text("done") } else { Reply::shell("false") }
     });
     let mut rpc = hermes.rpc();
     let session = rpc.session();
@@ -232,7 +232,7 @@ fn a_one_shot_that_is_refused_or_pauses_does_not_leave_its_policy_either() {
 
     let prompt = json!({"session_id": session, "text": "go on", "approval_policy": "allow"});
     rpc.call("session.prompt", prompt);
-    eventually("the pause", || rpc.call("session.get", get.clone())["pause"]["cause"] == "limit");
+    eventually("the pause", || rpc.call("session.get", get.clone())["pause"]["cause"] == "loop");
     assert_eq!(rpc.call("session.get", get)["approval_policy"], "ask");
 }
 

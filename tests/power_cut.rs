@@ -62,7 +62,7 @@ fn a_request_under_a_budget_is_counted_before_it_is_sent() {
     });
     let (_daemon, disk) = start(&hermes);
     place.set(disk).unwrap();
-    hermes.run(&["-z", "hello", "--budget", "100k"]).ok();
+    hermes.run(&["-z", "hello", "--budget", "tokens=100k"]).ok();
     assert!(counted.recv().unwrap() > 0);
 }
 

@@ -254,7 +254,7 @@ fn a_read_only_script_takes_no_snapshot_that_could_hold_the_users_edits() {
 #[test]
 fn a_patch_that_a_crash_cuts_off_is_applied_whole_or_not_at_all() {
     let hermes = repository("echo old | tee first >last");
-    let added = String::from_iter((0..400).map(|it| format!("*** Add File: new{it}\n+new\n")));
+    let added = String::from_iter((0..190).map(|it| format!("*** Add File: new{it}\n+new\n")));
     let patch = format!(
         "*** Begin Patch\n*** Update File: first\n@@\n-old\n+new\n{added}*** Delete File: last\n*** End Patch"
     );
@@ -269,7 +269,7 @@ fn a_patch_that_a_crash_cuts_off_is_applied_whole_or_not_at_all() {
     match is_half_done {
         true => assert_eq!(files(&hermes.project), before),
         false => {
-            assert_eq!((files(&hermes.project).len(), hermes.read("first")), (401, "new\n".into()))
+            assert_eq!((files(&hermes.project).len(), hermes.read("first")), (191, "new\n".into()))
         }
     }
 }

@@ -125,6 +125,7 @@ impl Tool for SearchFiles {
         let mut page = SearchPage::new(cx, mode, request.offset, limit, search.context);
         let (cancel, cwd) = (cx.cancel.clone(), cx.cwd());
         let (permissions, approved) = (Permissions::of(cx), cx.approved);
+        let is_host = cx.backend.is_host();
         let result = run_read_only(cx, move |files| {
             let root = inspect(files, &search.root)?;
             if root.kind != FileKind::Directory {
@@ -135,7 +136,9 @@ impl Tool for SearchFiles {
             let has_rules = permissions.limits(RuleTarget::Read);
             let is_hidden = |path: &Path| {
                 let as_given = given.join(path.strip_prefix(&search.root).unwrap_or(path));
-                permissions.against_reading(&[path, &as_given]).iter().any(hides)
+                let target = is_host.then(|| path.canonicalize().ok()).flatten();
+                let names = [path, &as_given, target.as_deref().unwrap_or(path)];
+                permissions.against_reading(&names).iter().any(hides)
             };
             let coverage = files.search(&search, &cancel, &mut |found| {
                 if has_rules && is_hidden(found.path) {
