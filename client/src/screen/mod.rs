@@ -132,6 +132,7 @@ pub async fn run<S: Screen>(screen: &mut S) -> Result<S::Exit> {
                     Some(Ok(_)) => {}
                     Some(Err(_)) | None => break,
                 }
+                raw_mode::wake_for_unread_input();
                 KEY_FRAME_INTERVAL
             }
             urgency = screen.step() => match urgency {

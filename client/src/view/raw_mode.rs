@@ -90,8 +90,9 @@ pub fn keys() -> EventStream {
     keys
 }
 
-/// Whether input waits that crossterm has not read. It reads 1,024 bytes for each wake-up and leaves
-/// the rest until the next key, so this wakes it again, by setting the terminal's modes as they are.
+/// Whether input waits that crossterm has not read. It reads 1,024 bytes for each wake-up, or none if
+/// the window was resized too, and leaves the rest until the next key. So this wakes it again, by
+/// setting the terminal's modes as they are.
 pub fn wake_for_unread_input() -> bool {
     use nix::sys::termios::{SetArg, tcgetattr, tcsetattr};
     let stdin = std::io::stdin();
