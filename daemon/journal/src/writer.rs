@@ -182,8 +182,7 @@ fn commit_group(db: &Connection, durability: Durability, jobs: Vec<WriteJob>) {
     let mut callbacks = Vec::new();
     let run = |sql| db.prepare_cached(sql)?.execute([]).map(drop);
     let mut attempt = || -> rusqlite::Result<()> {
-        let level = if durability == Durability::Disk { "FULL" } else { "NORMAL" };
-        db.pragma_update(None, "synchronous", level)?;
+        db.pragma_update(None, "synchronous", durability.synchronous())?;
         run("BEGIN IMMEDIATE")?;
         while jobs.len() > 0 {
             if !is_alone {

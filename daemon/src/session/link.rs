@@ -26,7 +26,7 @@ use hermes_tools::{ReviewAction, ToolHost, ToolOutcome};
 use tokio_util::sync::CancellationToken;
 
 use super::context_cache::ContextCache;
-use super::owner::{OnSaveFailure, new_command_with};
+use super::owner::OnSaveFailure;
 use super::{ChangeReview, Sessions, worktrees};
 use crate::agent::{SessionContext, SessionLink};
 
@@ -83,8 +83,8 @@ impl AgentLink {
     {
         let agent = self.agent.clone();
         let command = move |tree: &mut Tree| Ok(change(tree, &agent));
-        let (queued, answer) = new_command_with(command, OnSaveFailure::Retry, durability);
-        self.sessions.with_owner(&self.session, |handle| _ = handle.mailbox.send(queued));
+        let answer =
+            self.sessions.call_with(&self.session, OnSaveFailure::Retry, durability, command);
         async { answer.await.ok() }
     }
 
@@ -242,14 +242,28 @@ struct CallHost {
     call: String,
 }
 
-#[async_trait]
-impl ToolHost for CallHost {
-    async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<Vec<Scope>> {
+impl CallHost {
+    async fn commit_start(
+        &self,
+        process: Option<ProcessIdentity>,
+        durability: fn(&Option<Vec<Scope>>) -> Durability,
+    ) -> anyhow::Result<Vec<Scope>> {
         let call = self.call.clone();
-        let begun = self.link.tell(move |tree, agent| {
+        let begun = self.link.tell_with(durability, move |tree, agent| {
             tree.begin_call(agent, &call, process.clone()).then(|| tree.scopes_of(agent))
         });
         begun.await.flatten().context("not run: the agent was stopped")
+    }
+}
+
+#[async_trait]
+impl ToolHost for CallHost {
+    async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<Vec<Scope>> {
+        self.commit_start(process, |_| Durability::Disk).await
+    }
+
+    async fn begin_harmless(&self, process: Option<ProcessIdentity>) -> anyhow::Result<()> {
+        self.commit_start(process, |_| Durability::Process).await.map(drop)
     }
 
     async fn scopes(&self) -> Vec<Scope> {

@@ -26,6 +26,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use hermes_core::batch::Durability;
 use hermes_core::tool::Answer;
 use hermes_core::tree::Tree;
 use hermes_journal::Journal;
@@ -105,7 +106,22 @@ impl Sessions {
         T: Send + 'static,
         F: FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
     {
-        let (queued, answer) = owner::new_command(command, on_save_failure);
+        self.call_with(id, on_save_failure, |_| Durability::Disk, command)
+    }
+
+    /// Like `call`. `durability` says from the command's answer what its commit needs.
+    fn call_with<T, F>(
+        self: &Arc<Self>,
+        id: &SessionId,
+        on_save_failure: OnSaveFailure,
+        durability: fn(&T) -> Durability,
+        command: F,
+    ) -> impl Future<Output = Result<T, Error>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
+    {
+        let (queued, answer) = owner::new_command_with(command, on_save_failure, durability);
         self.with_owner(id, |handle| _ = handle.mailbox.send(queued));
         answer
     }

@@ -70,8 +70,7 @@ impl Snapshots {
         work: impl FnOnce(&Transaction<'_>) -> Result<T>,
     ) -> Result<T> {
         self.query(|database| {
-            let level = if durability == Durability::Disk { "FULL" } else { "NORMAL" };
-            database.pragma_update(None, "synchronous", level)?;
+            database.pragma_update(None, "synchronous", durability.synchronous())?;
             let transaction = database.unchecked_transaction()?;
             let result = work(&transaction)?;
             transaction.commit()?;

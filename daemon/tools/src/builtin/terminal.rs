@@ -105,7 +105,7 @@ async fn run_request(cx: &Context<'_>, request: Request) -> Result<ToolOutcome> 
     request.check(cx)?;
     let workdir = request.workdir.as_deref().filter(|path| !path.trim().is_empty());
     let targets = match guard::command_with_targets(cx, &request.command, workdir).await? {
-        Ok(targets) => (!guard::only_reads(&request.command)).then_some(targets),
+        Ok(targets) => targets,
         Err(outcome) => return Ok(outcome),
     };
     let command = Command {
@@ -125,8 +125,12 @@ async fn run_request(cx: &Context<'_>, request: Request) -> Result<ToolOutcome> 
             (false, Some(_)) => Retention::None,
         };
         let process = prepare(cx, command, retention).await?;
-        let recording =
-            recording::begin_command(cx, process.identity(), targets, request.background).await?;
+        let (shell, background) = (process.identity(), request.background);
+        let recording = if targets.is_none() && !background {
+            cx.host.begin_harmless(shell).await.map(|()| Recording::default())?
+        } else {
+            recording::begin_command(cx, shell, targets, background).await?
+        };
         anyhow::Ok((process, recording))
     };
     let begun = begun.await;

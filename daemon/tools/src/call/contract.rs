@@ -121,6 +121,9 @@ pub trait ToolHost: Send + Sync {
     /// Gives the scopes that its changes to files belong to.
     async fn begin(&self, process: Option<ProcessIdentity>) -> Result<Vec<Scope>>;
 
+    /// Like `begin`, for a command that changes nothing. It does not wait for the disk.
+    async fn begin_harmless(&self, process: Option<ProcessIdentity>) -> Result<()>;
+
     /// Gives the scopes as `begin` does, for a call that a recovery may run again.
     async fn scopes(&self) -> Vec<Scope>;
 

@@ -161,6 +161,52 @@ fn a_project_under_a_system_folder_is_no_system_file() {
     );
 }
 
+#[test]
+fn a_command_counts_as_a_read_only_if_it_plainly_is_one() {
+    let reads = r#"git status --short && git diff HEAD~1 | head -50
+        grep -rn 'def main(' src 2>/dev/null | sort -u | wc -l
+        rg "fn \w+\(" -g '*.{rs,toml}' 2>&1
+        find . -name '*.py' -not -path './.venv/*'
+        cd src; sed -n '10,40p' lib.rs; wc -l < lib.rs
+        echo "$PATH" ${HOME} $((6*7)) $? >&2
+        [ -f setup.py ] && cat setup.py || ls $(dirname "$PWD")"#;
+    let others = r#"echo x > notes
+        echo x >&notes
+        cat a <> b
+        echo $(rm notes)
+        echo "`rm notes`"
+        echo $((count))
+        echo ${prompt@P}
+        cat <(rm notes)
+        cat <<E⏎$(rm notes)⏎E
+        ls⏎rm notes
+        ls; (
+        PATH=bin ls
+        $reader notes
+        ./cat notes
+        cat() { rm notes; }; cat
+        find . 2>/dev/null -delete
+        find . -de'let'e
+        find . $action
+        find . {-print,-delete}
+        git diff --output=notes
+        git grep -nOvi x
+        git -c core.pager=rm log
+        rg --pre ./unpack x
+        sed -n 1p -i notes
+        sed -n 'w notes' a
+        sort -uo notes notes
+        date -s tomorrow
+        [ a > b ]
+        [[ $x -eq 1 ]]"#;
+    for (commands, expected) in [(reads, true), (others, false)] {
+        for command in commands.lines().map(|line| line.trim().replace('⏎', "\n")) {
+            let analysis = script::analyze(&command, &Stream::Nothing, &context());
+            assert_eq!(analysis.only_reads, expected, "{command}");
+        }
+    }
+}
+
 const PIECES: &[&str] = &[
     " ", " ", "\n", ";", "|", "&&", "'", "\"", "`", "$", "$(", "(", ")", "${", "{", "}", "\\",
     "<<E\n", "\nE\n", ">", "<", "=", "~", "/", "-", "--", "é", "A", "$A", "sh -c ", "eval ", "rm ",

@@ -40,7 +40,6 @@ use hermes_sys::tasks;
 pub use self::inline::{InlineVerdict, inline_command, inline_simple_commands};
 pub use self::permissions::{Permissions, ensure_not_denied};
 use self::protected_paths::ProtectedPaths;
-pub use self::read_only::only_reads;
 use self::rules::Rule;
 use self::script::{ShellContext, Stream};
 use crate::call::recording;
@@ -60,12 +59,13 @@ pub async fn command(
     Ok(command_with_targets(cx, text, workdir).await?.err())
 }
 
-/// Like [`command`], but for a command that may run it returns the files that the command names.
+/// Like [`command`], but for a command that may run it returns the files that the command names,
+/// or none if it plainly changes nothing.
 pub async fn command_with_targets(
     cx: &Context<'_>,
     text: &str,
     workdir: Option<&str>,
-) -> Result<Result<CommandTargets, ToolOutcome>> {
+) -> Result<Result<Option<CommandTargets>, ToolOutcome>> {
     let mut context = shell_context(cx);
     let mut shown = text.to_owned();
     if let Some(workdir) = workdir {
@@ -108,6 +108,7 @@ pub async fn command_with_targets(
     }
     targets.discards = analysis.discards;
     let verdict = judge(&analysis, text, cx.config);
+    let targets = (!analysis.only_reads).then_some(targets);
     Ok(outcome(cx, "terminal", verdict, &against, || shown).map_or(Ok(targets), Err))
 }
 
@@ -255,6 +256,7 @@ struct Analysis {
     /// Whether the script has git discard or stash uncommitted changes.
     discards: bool,
     pushes: bool,
+    only_reads: bool,
 }
 
 #[derive(Debug, PartialEq)]

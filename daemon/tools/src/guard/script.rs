@@ -10,6 +10,7 @@ use tree_sitter::Node;
 
 use super::Analysis;
 use super::protected_paths::ProtectedPaths;
+use super::read_only::only_reads;
 use super::rules::Rule;
 use super::syntax::{self, HereDocument, children};
 use super::word::{Variables, Word};
@@ -145,6 +146,9 @@ impl Analyzer<'_> {
             self.analysis.refusal = Some(TOO_COMPLEX);
             return Stream::Unknown;
         };
+        if self.depth == 0 {
+            self.analysis.only_reads = only_reads(tree.root_node(), script);
+        }
         let (outer, cwd) = (std::mem::take(&mut self.current), self.cwd.clone());
         if tree.root_node().has_error() {
             self.flag(Rule::Unparsed);
