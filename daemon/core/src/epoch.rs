@@ -21,6 +21,8 @@ pub struct Epoch {
     /// servers put the tools after the system prompt, and siblings can share a cache up to here.
     pub briefing: Vec<String>,
     pub rendering: Rendering,
+    /// The prompt tells the agent that it cannot change files.
+    pub read_only: bool,
     pub preface: Arc<CompactedHistory>,
     /// How many of a request's messages are older than the epoch. Their signatures were made over
     /// another prefix.

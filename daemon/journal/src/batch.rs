@@ -143,8 +143,8 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
             let tools = keep_texts(db, session, &tools?)?;
             run(
                 "INSERT INTO epochs
-                 (agent_id, model, system, tools, preface, inherited, rendering, briefing)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                 (agent_id, model, system, tools, preface, inherited, rendering, briefing, read_only)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 params![
                     agent.as_str(),
                     epoch.model,
@@ -153,7 +153,8 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
                     Json(&epoch.preface),
                     epoch.inherited as i64,
                     Json(epoch.rendering),
-                    Json(keep_texts(db, session, &epoch.briefing)?)
+                    Json(keep_texts(db, session, &epoch.briefing)?),
+ epoch.read_only
                 ],
             )
         }

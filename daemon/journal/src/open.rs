@@ -20,6 +20,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/4.sql")),
     M::up(include_str!("migrations/5.sql")),
     M::up(include_str!("migrations/6.sql")),
+    M::up(include_str!("migrations/7.sql")),
 ];
 
 /// How long another program's lock is waited out before a write counts as failed.

@@ -72,16 +72,17 @@ impl Journal {
 
     pub async fn epoch(&self, session: SessionId, agent: AgentId) -> Result<Option<Epoch>> {
         self.read_low_priority(move |db| {
-            let sql = "SELECT system, tools, model, preface, inherited, rendering, briefing
+            let sql = "SELECT system, tools, model, preface, inherited, rendering, briefing,
+                              read_only
                        FROM epochs WHERE agent_id = ? ORDER BY id DESC LIMIT 1";
             let read = |row: &rusqlite::Row| {
                 let (model, preface, rendering) = (row.get(2)?, json(row, 3)?, json(row, 5)?);
-                let inherited = row.get::<_, u32>(4)? as usize;
+                let (inherited, read_only) = (row.get::<_, u32>(4)? as usize, row.get(7)?);
                 Ok((
                     json(row, 0)?,
                     json(row, 1)?,
                     json(row, 6)?,
-                    Epoch { model, preface, inherited, rendering, ..Epoch::default() },
+                    Epoch { model, preface, inherited, rendering, read_only, ..Epoch::default() },
                 ))
             };
             let Some((system, tools, briefing, epoch)) =

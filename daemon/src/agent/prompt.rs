@@ -67,7 +67,7 @@ the goal, the paths, the constraints and how to tell it is done, and give siblin
 Background results arrive as a message, so end your turn rather than poll. Steer a subagent that \
 drifts, and check a report before you rely on it.";
 
-pub const READ_ONLY: &str = "# Read-only
+const READ_ONLY: &str = "# Read-only
 You and your subagents cannot change files: commands may write only temporary ones, under $TMPDIR \
 or else in a sandbox's /tmp. Investigate, and answer with your findings or a plan.";
 

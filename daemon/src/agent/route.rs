@@ -112,7 +112,7 @@ impl Runner {
         let before = self.history.epoch.as_deref();
         if before.is_some_and(|epoch| {
             let names = epoch.tools.iter().map(|tool| &tool.name);
-            epoch.system.iter().any(|section| section == prompt::READ_ONLY) == read_only
+            epoch.read_only == read_only
                 && epoch.model == endpoint.model()
                 && !self.has_stale_date(context, epoch)
                 && names.eq(tools.iter().map(|tool| &tool.name))
@@ -167,6 +167,7 @@ impl Runner {
             system: [masked(system), Vec::from_iter(instructions)].concat(),
             briefing: masked(briefing),
             rendering: Rendering::Text,
+            read_only,
             tools,
             preface: before.map(|epoch| Arc::clone(&epoch.preface)).unwrap_or_default(),
             inherited: self.history.messages.len(),
