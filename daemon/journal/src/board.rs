@@ -5,7 +5,7 @@ use hermes_core::board::{BoardBatch, BoardHeader, CardRecord};
 use hermes_proto::env::Env;
 use hermes_proto::ids::CardId;
 use hermes_proto::kanban::CardEvent;
-use rusqlite::params;
+use rusqlite::{Row, params};
 
 use super::{Journal, Json, execute, json, select};
 
@@ -17,8 +17,18 @@ const REQUESTS_KEPT_SECONDS: i64 = 7 * 86_400;
 pub struct BoardExtras {
     /// The key of the request, and the cards that answer it.
     pub request: Option<(String, Vec<CardId>)>,
-    /// Sets of variables that cards name, each with its key.
-    pub environments: Vec<(String, Env)>,
+    pub environment: Option<CardEnvironment>,
+}
+
+/// What is saved of the variables that cards were made with.
+#[derive(Clone)]
+pub struct CardEnvironment {
+    /// Cards name it by this digest of the other fields.
+    pub key: String,
+    /// The variables that are not secret.
+    pub variables: Env,
+    /// A provider key has its fingerprint as its value, and the other secrets have none.
+    pub secret_names: Env,
 }
 
 /// Which events of cards to read.
@@ -61,9 +71,9 @@ impl Journal {
                 let row = params![id, event.board, card, event.created_at, Json(event)];
                 execute(db, "INSERT INTO card_events VALUES (?, ?, ?, ?, ?)", row)?;
             }
-            for (key, env) in extras.environments {
-                let sql = "INSERT OR IGNORE INTO card_environments VALUES (?, ?)";
-                execute(db, sql, params![key, Json(env)])?;
+            if let Some(CardEnvironment { key, variables, secret_names }) = extras.environment {
+                let sql = "INSERT OR IGNORE INTO card_environments VALUES (?, ?, ?)";
+                execute(db, sql, params![key, Json(variables), Json(secret_names)])?;
             }
             if let Some((key, ids)) = extras.request {
                 let now = hermes_proto::now() as i64;
@@ -81,9 +91,13 @@ impl Journal {
         self.read_inline(|db| Ok(select(db, sql, [key], |row| json(row, 0))?.pop())).await
     }
 
-    pub async fn card_environment(&self, key: &str) -> Result<Option<Env>> {
-        let sql = "SELECT variables FROM card_environments WHERE key = ?";
-        self.read_inline(|db| Ok(select(db, sql, [key], |row| json(row, 0))?.pop())).await
+    pub async fn card_environment(&self, key: &str) -> Result<Option<CardEnvironment>> {
+        let sql = "SELECT key, variables, secret_names FROM card_environments WHERE key = ?";
+        let read = |row: &Row| {
+            let (key, variables, secret_names) = (row.get(0)?, json(row, 1)?, json(row, 2)?);
+            Ok(CardEnvironment { key, variables, secret_names })
+        };
+        self.read_inline(move |db| Ok(select(db, sql, [key], read)?.pop())).await
     }
 
     pub async fn card_events(&self, query: CardEventQuery) -> Result<Vec<CardEvent>> {

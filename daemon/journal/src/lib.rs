@@ -35,7 +35,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::batch::StoredEvent;
-pub use self::board::{BoardExtras, CardEventQuery};
+pub use self::board::{BoardExtras, CardEnvironment, CardEventQuery};
 pub use self::chats::{Chat, ChatSubscription, ChatUpdate};
 pub use self::cron::CronRun;
 pub use self::file_views::SeenFiles;

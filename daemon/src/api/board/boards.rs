@@ -98,7 +98,7 @@ impl Caller {
         offered.key().iter().for_each(|key| board.keep_secrets(key, &offered.secrets));
         let mut state = board.lock_fresh().await?;
         let imported = state.import(&about, tasks, offered.key());
-        let extras = BoardExtras { request: None, environments: offered.rows() };
+        let extras = BoardExtras { request: None, environment: offered.saved.clone() };
         let mut imported = board.save(state, imported, extras).await?;
         imported.notes.append(&mut notes);
         Ok(imported)

@@ -38,7 +38,7 @@ impl Board<'_> {
         let (ids, mut extras) = (command(&mut board), BoardExtras::default());
         if let Ok(ids) = &ids {
             offered.iter().for_each(|offered| self.supply(&mut board, ids, offered));
-            extras.environments = offered.map(OfferedEnv::rows).unwrap_or_default();
+            extras.environment = offered.and_then(|offered| offered.saved.clone());
             extras.request = key.map(|key| (key, ids.clone()));
         }
         let cards = ids.map(|ids| describe(&board, &ids));

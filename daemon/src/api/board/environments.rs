@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hermes_core::board::{CardRecord, Kanban};
 use hermes_home::secrets::{Masker, SavableEnv};
+use hermes_journal::CardEnvironment;
 use hermes_proto::env::{AGENT_MARKER, Env};
 use hermes_proto::error::Error;
 use hermes_proto::ids::{CardId, SessionId};
@@ -12,7 +13,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Board;
-use super::lost_keys::{secret_names, secret_names_row};
+use super::lost_keys::secret_names;
 use crate::session::default_environment;
 
 /// These say where one command ran, and mean nothing to a card's runs.
@@ -28,22 +29,15 @@ const PER_COMMAND: [&str; 7] = [
 
 /// The variables that came with a request, and the secrets to keep out of its texts.
 pub(super) struct OfferedEnv {
-    /// The savable variables under their key, if the request had any.
-    saved: Option<(String, Env)>,
+    /// What the journal keeps, if the request had any variables.
+    pub saved: Option<CardEnvironment>,
     pub secrets: Env,
-    secret_names: Env,
     masker: Masker,
 }
 
 impl OfferedEnv {
     pub fn key(&self) -> Option<String> {
-        self.saved.as_ref().map(|(key, _)| key.clone())
-    }
-
-    /// What the journal keeps of it.
-    pub fn rows(&self) -> Vec<(String, Env)> {
-        let names = self.key().map(|key| (secret_names_row(&key), self.secret_names.clone()));
-        self.saved.clone().into_iter().chain(names).collect()
+        self.saved.as_ref().map(|saved| saved.key.clone())
     }
 
     pub fn mask(&self, text: &mut String) {
@@ -92,7 +86,8 @@ impl Board<'_> {
         let secret_names = secret_names(&secrets, &context.settings.config);
         let digest = Sha256::digest(serde_json::json!([plain, secret_names]).to_string());
         let key = format!("{digest:.24x}");
-        Ok(OfferedEnv { saved: is_given.then_some((key, plain)), secrets, secret_names, masker })
+        let saved = is_given.then_some(CardEnvironment { key, variables: plain, secret_names });
+        Ok(OfferedEnv { saved, secrets, masker })
     }
 
     /// The secrets in memory for the cards whose environment has this key.
@@ -129,7 +124,7 @@ impl Board<'_> {
     pub async fn environment(self, card: &CardRecord) -> Result<Env, Error> {
         let mut env = default_environment();
         if let Some(key) = &card.environment {
-            env = self.0.journal().card_environment(key).await?.unwrap_or(env);
+            env = self.0.journal().card_environment(key).await?.map_or(env, |it| it.variables);
             env.extend(self.secrets(key).0.clone());
         }
         env.insert("HERMES_KANBAN_TASK".into(), card.view.id.to_string());

@@ -24,10 +24,6 @@ pub(super) fn secret_names(secrets: &Env, config: &Config) -> Env {
     secrets.iter().map(|(name, value)| (name.as_str(), mark(name, value))).collect()
 }
 
-pub(super) fn secret_names_row(key: &str) -> String {
-    format!("{key} secrets")
-}
-
 impl<'a> Board<'a> {
     /// Only the cards of an earlier daemon can have lost anything, so the journal is read once.
     async fn saved_secret_names(self) -> &'a SavedSecretNames {
@@ -42,8 +38,8 @@ impl<'a> Board<'a> {
             return Ok(all);
         }
         for key in self.read(Kanban::environments_in_use).await? {
-            let names = self.0.journal().card_environment(&secret_names_row(&key)).await?;
-            all.extend(names.map(|names| (key, names)));
+            let saved = self.0.journal().card_environment(&key).await?;
+            all.extend(saved.map(|saved| (key, saved.secret_names)));
         }
         Ok(all)
     }
