@@ -154,6 +154,19 @@ fn the_value_of_an_option_is_not_a_file_that_is_read() {
 }
 
 #[test]
+fn a_search_leaves_out_every_line_of_a_denied_file_and_none_of_the_others() {
+    let hermes = with_permissions(json!({"deny": ["Read(b.txt)"]}));
+    for name in ["a", "b", "c"] {
+        hermes.write(format!("{name}.txt"), format!("hit {name}1\nhit {name}2\n"));
+    }
+    let search = ("search_files", json!({"pattern": "hit"}));
+    assert_eq!(blocked(&hermes, &["-z"], &[search]), [false]);
+    let found = latest(&hermes).last_result().to_string();
+    ["hit a1", "hit a2", "hit c1", "hit c2"].iter().for_each(|line| assert_contains(&found, line));
+    assert_lacks(&found, "hit b");
+}
+
+#[test]
 fn a_persons_setup_and_check_are_exempt() {
     let hermes = with_permissions(json!({"deny": ["Read(open.txt)"]}));
     let spawn = ["spawn", "--wait", "--setup", "cp open.txt copy", "--check", "cat open.txt"];

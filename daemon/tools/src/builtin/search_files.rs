@@ -4,7 +4,7 @@ mod misses;
 mod page;
 
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -140,11 +140,13 @@ impl Tool for SearchFiles {
                 let names = [path, &as_given, target.as_deref().unwrap_or(path)];
                 permissions.against_reading(&names).iter().any(hides)
             };
+            // The hits of a file come in a row, so only the last verdict is kept.
+            let (mut file, mut hidden) = (PathBuf::new(), false);
             let coverage = files.search(&search, &cancel, &mut |found| {
-                if has_rules && is_hidden(found.path) {
-                    return ControlFlow::Continue(());
+                if has_rules && found.path != file {
+                    (file, hidden) = (found.path.to_owned(), is_hidden(found.path));
                 }
-                page.take(found)
+                if hidden { ControlFlow::Continue(()) } else { page.take(found) }
             })?;
             page.mask_private_keys(files);
             let shown_root = search.root.strip_prefix(&cwd).unwrap_or(&search.root);
