@@ -1,5 +1,6 @@
 //! Ollama, whose compatible API cuts a request that is too long without saying so.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
@@ -13,8 +14,12 @@ type Requests = Arc<Mutex<Vec<Value>>>;
 
 /// Answers whatever it is sent, as Ollama does once it has dropped what does not fit.
 fn compatible_api() -> Router {
+    chat_completions("fp_ollama")
+}
+
+fn chat_completions(fingerprint: &str) -> Router {
     let choice = json!({"message": {"content": "compatible"}, "finish_reason": "stop"});
-    let reply = json!({"system_fingerprint": "fp_ollama", "choices": [choice]});
+    let reply = json!({"system_fingerprint": fingerprint, "choices": [choice]});
     Router::new().route("/v1/chat/completions", post(async move || axum::Json(reply)))
 }
 
@@ -45,12 +50,22 @@ fn ollama(window: usize) -> (Hermes, Requests) {
 }
 
 fn profile(router: Router) -> Hermes {
+    profile_at(&serve(router))
+}
+
+/// The router is reached as an HTTP proxy, since a real Ollama may hold the port on this machine.
+fn profile_on_ollamas_port(router: Router) -> Hermes {
+    let hermes = profile_at("http://ollama.invalid:11434/v1");
+    hermes.write(hermes.home.join(".env"), format!("HTTP_PROXY={}\n", serve(router)));
+    hermes
+}
+
+fn profile_at(url: &str) -> Hermes {
     let hermes = Hermes::unconfigured(|_| Reply::text("unused"));
     let config = format!(
         "model: {{provider: lab, default: qwen, max_tokens: 500}}
 providers:
-  lab: {{base_url: '{}', extra_body: {{temperature: 0.5}}}}",
-        serve(router)
+  lab: {{base_url: '{url}', extra_body: {{temperature: 0.5}}}}"
     );
     hermes.write(hermes.home.join("config.yaml"), config);
     hermes
@@ -86,6 +101,39 @@ fn a_proxy_without_the_native_api_is_still_used() {
 fn a_proxy_that_answers_bad_gateway_for_the_native_api_is_still_used() {
     let router = compatible_api().route("/api/ps", get(async || StatusCode::BAD_GATEWAY));
     assert_eq!(profile(router).run(&["-z", "hello"]).ok().trim(), "compatible");
+}
+
+#[test]
+fn a_proxy_that_answers_bad_gateway_is_not_probed_before_every_request() {
+    // The port causes one probe, and Ollama's fingerprint one more.
+    for (fingerprint, expected) in [("fp_other", 1), ("fp_ollama", 2)] {
+        let probes = Arc::new(AtomicUsize::new(0));
+        let counter = probes.clone();
+        let loaded = async move || {
+            counter.fetch_add(1, Ordering::SeqCst);
+            StatusCode::BAD_GATEWAY
+        };
+        let router = chat_completions(fingerprint).route("/api/ps", get(loaded));
+        let hermes = profile_on_ollamas_port(router);
+        for _ in 0..3 {
+            assert_eq!(hermes.run(&["-z", "hello"]).ok().trim(), "compatible");
+        }
+        assert_eq!(probes.load(Ordering::SeqCst), expected, "{fingerprint}");
+    }
+}
+
+#[test]
+fn an_ollama_that_was_still_starting_is_recognised_by_its_first_reply() {
+    static PROBES: AtomicUsize = AtomicUsize::new(0);
+    let loaded = async || match PROBES.fetch_add(1, Ordering::SeqCst) {
+        0 => (StatusCode::SERVICE_UNAVAILABLE, ""),
+        _ => (StatusCode::OK, r#"{"models": []}"#),
+    };
+    let reply = json!({"message": {"content": "native"}, "done": true, "done_reason": "stop"});
+    let router = compatible_api()
+        .route("/api/ps", get(loaded))
+        .route("/api/chat", post(async move || format!("{reply}\n")));
+    assert_eq!(profile_on_ollamas_port(router).run(&["-z", "hello"]).ok().trim(), "native");
 }
 
 #[test]

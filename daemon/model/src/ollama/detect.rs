@@ -18,6 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 pub enum ServerKind {
     Ollama,
     Other,
+    /// Its replies are watched for Ollama's fingerprint.
     Unknown,
 }
 
@@ -48,7 +49,11 @@ impl Models {
             return Ok(ServerKind::Other);
         }
         let known = lock(&self.ollama.0).get(&endpoint.server()).copied();
-        if known.is_some() || !(had_fingerprint || url.as_url().port() == Some(DEFAULT_PORT)) {
+        let should_ask = match known {
+            None => had_fingerprint || url.as_url().port() == Some(DEFAULT_PORT),
+            Some(kind) => had_fingerprint && kind == ServerKind::Unknown,
+        };
+        if !should_ask {
             return Ok(known.unwrap_or(ServerKind::Unknown));
         }
         let kind = match self.get_with_key(endpoint, url.beside_v1("api/ps"), TIMEOUT).await {
@@ -58,8 +63,8 @@ impl Models {
                 FailureKind::Unreachable
                 | FailureKind::ConnectTimeout
                 | FailureKind::RateLimited => return Err(failure),
-                // A proxy may serve only `/v1`. The outage may also pass, so nothing is remembered.
-                FailureKind::Outage => return Ok(ServerKind::Other),
+                // A server that has yet to reply may be starting. One that has serves only `/v1`.
+                FailureKind::Outage if !had_fingerprint => ServerKind::Unknown,
                 _ => ServerKind::Other,
             },
         };
