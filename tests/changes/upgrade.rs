@@ -45,6 +45,46 @@ fn its_turns_undos_merges_and_unfinished_delegations_are_undone() {
 }
 
 #[test]
+fn the_files_of_its_merges_and_undos_are_not_taken_for_the_persons_edits() {
+    let (hermes, ids) = home_of_format_1();
+    for (name, files) in [("merged", vec!["merged"]), ("undo", vec!["a", "made"])] {
+        let undone = hermes.json(&["undo", ids[name].text()]);
+        assert_eq!(undone["files"].column("path"), files);
+        assert!(undone["unnamed"].is_null(), "{undone}");
+    }
+}
+
+#[test]
+fn a_turn_that_spans_the_upgrade_is_undone_whole() {
+    let (hermes, ids) = home_of_format_1();
+    let session = ids["session"].text();
+    // The sample has no open turn, so a root is set to work and given the delegation's open span.
+    let spans = hermes.home.join("sessions/changes/open");
+    fs::rename(spans.join(ids["open"].text()), spans.join(session)).unwrap();
+    let file = spans.join(session).join("span.json");
+    let mut span: Value = serde_json::from_str(&hermes.read(&file)).unwrap();
+    span["session"] = session.into();
+    hermes.write(&file, span.to_string());
+    let text = calls_prompt(&[write("later", "later\n")]);
+    let prompt = json!({"role": "user", "kind": "prompt", "text": text});
+    let sql = format!(
+        "UPDATE sessions SET active = 1, record = json_set(record, '$.active', json('true'))
+         WHERE id = '{session}';
+         UPDATE agent_states SET live = 1, state = json_set(state, '$.life', 'open',
+             '$.status', 'running', '$.busy', json('true'), '$.owes_request', json('true'))
+         WHERE ordinal = 1;
+         DELETE FROM inbox;
+         INSERT INTO messages (agent_id, message) VALUES ('{session}', '{prompt}')"
+    );
+    let journal = hermes.home.join("sessions/journal.db");
+    rusqlite::Connection::open(journal).unwrap().execute_batch(&sql).unwrap();
+
+    hermes.run(&["wait", session]).exits(0);
+    assert_eq!(hermes.json(&["undo", session])["files"].column("path"), [".env", "c", "later"]);
+    assert_eq!(sh(&hermes, "test ! -e later; cat c .env"), "old\nA=1\n");
+}
+
+#[test]
 fn its_unmerged_worktree_goes_on_and_is_merged_also_after_its_home_was_moved() {
     let (mut hermes, ids) = home_of_format_1();
     fs::rename(&hermes.home, hermes.scratch("moved")).unwrap();
