@@ -199,13 +199,16 @@ fn work_in_worktrees_has_paths_in_the_project_and_only_commands_that_can_work() 
 #[test]
 fn a_reconcilers_check_is_described_and_not_printed() {
     let hermes = Hermes::new(|request| match request.step() {
-        0 if request.is("Reconcile") => Reply::shell("echo both >a"),
+        0 if request.is("Reconcile") => Reply::text("done too soon"),
+        1 if request.is("Reconcile") => Reply::shell("echo both >a"),
         0 => Reply::shell(format!("echo {} >a", request.goal())),
         _ => Reply::text("done"),
     });
     crate::changes::commit(&hermes, "echo a >a");
     let done = hermes.json(&["spawn", "left", "right", "--worktree", "--wait"]);
     hermes.run(&["merge", done["session_id"].text(), "--reconcile"]).ok();
+    let failure = "the check (for conflict markers, and the checks of the reconciled work) exited";
+    assert_eq!(hermes.model.last("Reconcile").times_told(failure), 1);
     let text = hermes.run(&["report"]).ok();
     assert_contains(&text, "check: for conflict markers");
     assert_lacks(&text, "git grep");

@@ -13,8 +13,8 @@ use hermes_proto::methods::{
     LastTurn, Report, Span, SpendPoint, SteerReport, SteerStatus, SubagentReport, Work,
 };
 use hermes_proto::session::Session;
-use hermes_proto::subagent::{Entry, Pause, Status, Subagent, Tokens};
-use hermes_proto::text::{ends, one_line};
+use hermes_proto::subagent::{Pause, Status, Subagent, Tokens};
+use hermes_proto::text::ends;
 use rusqlite::{Connection, Row, params};
 
 use super::{Journal, Json, json, select};
@@ -129,8 +129,8 @@ fn add_subagents(
         let mut result = state.entry().cloned();
         if let Some(entry) = &mut result {
             (entry.goal, entry.summary) = (goal.clone(), shortened(&entry.summary));
-            if !spec.reconciles.is_empty() {
-                describe_reconcilers_check(entry);
+            if let (Some(check), Some(description)) = (&mut entry.check, spec.check_description()) {
+                check.command = Some(description.into());
             }
         }
         let mut summary = EventSummary::of(db, session, &spec.id, report.at)?;
@@ -151,17 +151,6 @@ fn add_subagents(
 
 fn shortened(text: &str) -> String {
     ends(text, TEXT_BYTES, &format!("`{HERMES} logs` has the rest"))
-}
-
-/// Replaces a reconciler's check with a description, since the generated script would tell a person
-/// nothing.
-fn describe_reconcilers_check(entry: &mut Entry) {
-    const WORDS: &str = "for conflict markers, and the checks of the reconciled work";
-    let Some(command) = entry.check.as_mut().and_then(|check| check.command.as_mut()) else {
-        return;
-    };
-    let script = format!("`{}`", one_line(&std::mem::replace(command, WORDS.into()), 200));
-    entry.error = entry.error.take().map(|error| error.replace(&script, &format!("({WORDS})")));
 }
 
 fn cut_off(db: &Connection, session: &SessionId) -> Result<Tokens> {

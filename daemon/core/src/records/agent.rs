@@ -293,6 +293,12 @@ impl AgentSpec {
         let command = if task_command == TaskCommand::Setup { &self.setup } else { &self.check };
         command.as_deref().unwrap_or_default()
     }
+
+    /// What to show in place of a reconciler's check, whose generated script tells a reader nothing.
+    pub fn check_description(&self) -> Option<&'static str> {
+        (!self.reconciles.is_empty())
+            .then_some("for conflict markers, and the checks of the reconciled work")
+    }
 }
 
 impl OpenCall {

@@ -88,11 +88,11 @@ impl Tree {
         if matches!(&result, ToolResult::Command(ran) if ran.cut_off) {
             return self.cut_off_task_command(at, task_command);
         }
-        let command = format!(
-            "the {} `{}`",
-            task_command.name(),
-            one_line(self[at].spec.command(task_command), 200)
-        );
+        let (spec, name) = (&self[at].spec, task_command.name());
+        let command = match (task_command, spec.check_description()) {
+            (TaskCommand::Check, Some(description)) => format!("the {name} ({description})"),
+            _ => format!("the {name} `{}`", one_line(spec.command(task_command), 200)),
+        };
         let blocked = matches!(result, ToolResult::Blocked { .. });
         let not_run = || CommandResult { exit_code: -1, ..CommandResult::default() };
         let (how, ran) = match result {
