@@ -25,11 +25,14 @@ pub struct UserMessage {
     /// How many bytes at the end of `text` are what its `@` references attached.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub attached_bytes: usize,
+    /// In a prompt that asks for a plan, the task without the instructions on planning.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan_task: Option<String>,
 }
 
 impl UserMessage {
     pub fn new(kind: UserKind, text: impl Into<String>) -> Self {
-        Self { kind, text: text.into(), images: Vec::new(), attached_bytes: 0 }
+        Self { kind, text: text.into(), images: Vec::new(), attached_bytes: 0, plan_task: None }
     }
 
     /// The text without what its references attached.

@@ -186,6 +186,23 @@ fn going_back_to_a_plan_is_read_only_again() {
 }
 
 #[test]
+fn a_rewind_tells_a_plan_by_its_mark_and_not_by_its_words() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    let prompt = json!({"session_id": session, "text": "it", "verbatim": "Plan.", "plan": true});
+    let seq = rpc.call("session.prompt", prompt)["seq"].as_u64().unwrap();
+    rpc.wait_quiet(&session, seq);
+    assert_eq!(hermes.model.requests().pop().unwrap().times_told("it\n\nPlan."), 1);
+    rpc.turn(&session, "it\n\nPlan.");
+    for (turn, prompt, is_plan) in [(1, "it", true), (2, "it\n\nPlan.", false)] {
+        let params = json!({"session_id": session, "turn": turn, "dry_run": true});
+        let rewound = rpc.call("session.rewind", params);
+        assert_eq!((rewound["prompt"].text(), rewound["plan"] == true), (prompt, is_plan));
+    }
+}
+
+#[test]
 fn fork_goes_on_in_a_copy_and_resume_finds_the_source_by_what_was_said() {
     let hermes = Hermes::new(|request| Reply::text(format!("done with {}", request.last_text())));
     hermes.run(&["-z", "unrelated"]).ok();

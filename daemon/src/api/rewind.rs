@@ -12,7 +12,7 @@ use hermes_journal::TurnStart;
 use hermes_model::Endpoint;
 use hermes_proto::env::Env;
 use hermes_proto::error::{Error, Kind};
-use hermes_proto::history::{NOTICE_TAG, UserMessage};
+use hermes_proto::history::NOTICE_TAG;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::*;
 use hermes_proto::session::Session;
@@ -155,11 +155,14 @@ impl Caller {
         let start = starts[turn - 1].clone();
         let (prompts, checkpoint) = self.journal().turn_input(id.clone(), start.clone()).await?;
         let has_attachments = prompts.iter().any(|prompt| prompt.attached_bytes > 0);
+        let words = prompts.iter().map(|it| it.plan_task.as_deref().unwrap_or(it.own_words()));
+        let prompt = Vec::from_iter(words).join("\n\n");
         let mut rewound = Rewound {
             session_id: id.clone(),
             from_session_id: id.clone(),
             turn,
-            prompt: Vec::from_iter(prompts.iter().map(UserMessage::own_words)).join("\n\n"),
+            prompt,
+            plan: prompts.iter().any(|prompt| prompt.plan_task.is_some()),
             images: prompts.into_iter().flat_map(|prompt| prompt.images).collect(),
             check: checkpoint.requirements.as_ref().and_then(|it| it.check.clone()),
             restored: RestoredFiles::default(),

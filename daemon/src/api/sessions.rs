@@ -141,11 +141,13 @@ impl Caller {
             images.append(&mut attached.images);
             Image::check_amount(&images).map_err(invalid)?;
         }
+        let plan_task = (params.plan == Some(true)).then(|| text.clone());
         let parts = [text, work.mask(&params.verbatim.unwrap_or_default())];
         let parts = Vec::from_iter(parts.into_iter().filter(|part| !part.trim().is_empty()));
         let message = UserMessage {
             images,
             attached_bytes: attached.text.len(),
+            plan_task,
             ..UserMessage::new(UserKind::Prompt, parts.join("\n\n") + &attached.text)
         };
         let prompt = PersonPrompt { message, references: attached.references, request_id };

@@ -88,6 +88,9 @@ results! {
         /// The command that had to succeed for that prompt to count as done.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub check: Option<String>,
+        /// That prompt asked for a plan, and `prompt` is its task alone.
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        pub plan: bool,
         #[serde(flatten)]
         pub restored: RestoredFiles,
     }

@@ -43,6 +43,9 @@ params! {
         /// Follows `text` after a blank line, and is never expanded: piped input, for example.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub verbatim: Option<String>,
+        /// Marks `text` as a task to plan and `verbatim` as the instructions, for a later rewind.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub plan: Option<bool>,
         /// During a turn, holds the prompt until a turn has completed, and then starts the next.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub next_turn: Option<bool>,

@@ -164,7 +164,7 @@ impl PendingRewind {
             |change| format!("/undo {change}"),
             |session| format!("/resume {session}"),
         );
-        let Rewound { session_id, from_session_id, prompt, images, check, .. } = rewound;
+        let Rewound { session_id, from_session_id, prompt, images, check, plan, .. } = rewound;
         if session_id == from_session_id {
             return Ok(ActionOutcome::Say(report.join("\n")));
         }
@@ -186,11 +186,14 @@ impl PendingRewind {
             if chat.conversation.session.read_only && !was_read_only {
                 chat.say("Read-only again, as it was then; /plan off lifts that.", DIM);
             }
-            let plan = tasks::take_up_plan(chat, &prompt);
+            if plan {
+                tasks::await_plan(chat);
+            }
             if !is_retry {
                 let words = without_instructions(&prompt);
                 let goal = check.map(|command| format!("/goal {words} --check {command}"));
-                let typed = plan.or(goal).unwrap_or_else(|| words.into());
+                let typed =
+                    plan.then(|| format!("/plan {words}")).or(goal).unwrap_or_else(|| words.into());
                 (chat.unsent, chat.images) = (Some(typed), images);
             }
         })))

@@ -36,15 +36,13 @@ pub struct AwaitedWork {
 }
 
 pub(super) fn plan(chat: &Chat, task: &str) -> Action {
-    let prompt = Prompt { verbatim: Some(PLAN.into()), ..typed(task) };
+    let prompt = Prompt { verbatim: Some(PLAN.into()), plan: Some(true), ..typed(task) };
     switch_and_send(chat, true, prompt)
 }
 
-/// If `/plan` made this prompt, awaits the plan in the chat's session and returns the command.
-pub(super) fn take_up_plan(chat: &mut Chat, prompt: &str) -> Option<String> {
-    let task = prompt.strip_suffix(PLAN)?.trim_end();
+/// Has the next answer in the chat's session offered as a plan.
+pub(super) fn await_plan(chat: &mut Chat) {
     chat.awaited.planning = Some(chat.conversation.session.session_id.clone());
-    Some(format!("/plan {task}"))
 }
 
 pub(super) fn init(chat: &mut Chat, wishes: &str) -> Action {
