@@ -8,12 +8,14 @@ use hermes_home::project::{MenuEntry, Project};
 use hermes_home::slash::{FrontDoor, Invocation};
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{Expand, Expanded};
+use hermes_proto::tool_rule::ToolRule;
 
 use crate::daemon::Daemon;
 
 /// The prompt that `/NAME ARGUMENTS` stands for.
 pub struct ExpandedPrompt {
     pub text: String,
+    pub tool_rules: Vec<ToolRule>,
     pub warnings: Vec<String>,
 }
 
@@ -27,9 +29,9 @@ pub async fn expand(
         return Ok(None);
     };
     let (session_id, arguments, env) = (session.clone(), Some(typed.arguments), Some(daemon.env()));
-    let Expanded { text, warnings } =
+    let Expanded { text, tool_rules, warnings } =
         daemon.call(Expand { session_id, name: typed.name, arguments, env }).await?;
-    Ok(text.map(|text| ExpandedPrompt { text, warnings }))
+    Ok(text.map(|text| ExpandedPrompt { text, tool_rules, warnings }))
 }
 
 /// Those of a session in `folder`. There are none while the config is broken.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::image::Image;
+use crate::tool_rule::ToolRule;
 
 /// One message of an agent's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,11 +29,21 @@ pub struct UserMessage {
     /// In a prompt that asks for a plan, the task without the instructions on planning.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan_task: Option<String>,
+    /// What the root may not do from when it reads this prompt until the session is quiet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tool_rules: Vec<ToolRule>,
 }
 
 impl UserMessage {
     pub fn new(kind: UserKind, text: impl Into<String>) -> Self {
-        Self { kind, text: text.into(), images: Vec::new(), attached_bytes: 0, plan_task: None }
+        Self {
+            kind,
+            text: text.into(),
+            images: Vec::new(),
+            attached_bytes: 0,
+            plan_task: None,
+            tool_rules: Vec::new(),
+        }
     }
 
     /// The text without what its references attached.

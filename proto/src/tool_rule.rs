@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 /// One rule of a list. Of the rules that match a call, the last one decides.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ToolRule {
     pub effect: RuleEffect,
     pub target: RuleTarget,
-    /// A pattern of paths is absolute, unless it is [`Self::ANY`].
+    /// A pattern of paths is absolute, unless it is `*`.
     pub pattern: String,
     /// A pattern that covers all of this folder does not match inside it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -26,6 +27,7 @@ impl ToolRule {
 
 /// What becomes of a call that a rule decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum RuleEffect {
     /// It makes an exception to the rules before it, and skips no approval.
@@ -46,6 +48,7 @@ impl RuleEffect {
 
 /// What a rule's pattern is matched against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum RuleTarget {
     Command,

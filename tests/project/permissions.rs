@@ -132,6 +132,42 @@ fn a_commands_disallowed_tools_hold_until_its_work_is_done() {
 }
 
 #[test]
+fn a_commands_disallowed_tools_begin_with_its_prompt_and_hold_in_a_retry() {
+    let command = "---\ndisallowed-tools: Bash(touch *)\n---\nLook.";
+    let gate = Gate::new();
+    let held = gate.clone();
+    let hermes =
+        repository(&[(".claude/commands/look.md", command)], move |request| {
+            match request.messages.last().map(|message| &message.role) {
+                Some(Role::Tool) => Reply::text("ok"),
+                _ => Reply::shell(format!("touch made{}", request.step())).after(&held),
+            }
+        });
+    let blocked = || {
+        let results = latest(&hermes).results();
+        Vec::from_iter(results.iter().map(|result| result["status"] == "blocked"))
+    };
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    let look = rpc.call("session.expand", json!({"session_id": session, "name": "look"}));
+    let seq = rpc.prompt(&session, "first");
+    gate.wait_reached(1);
+    let mut prompt = json!({"session_id": session, "text": look["text"], "next_turn": true});
+    prompt["tool_rules"] = look["tool_rules"].clone();
+    rpc.call("session.prompt", prompt.clone());
+    prompt["tool_rules"][0]["effect"] = json!("allow");
+    rpc.refused("session.prompt", prompt);
+    gate.open();
+    rpc.wait_quiet(&session, seq);
+    assert_eq!(blocked(), [false, true]);
+
+    let asked = hermes.model.requests().len();
+    rpc.call("session.rewind", json!({"session_id": session, "retry": true}));
+    eventually("the retry's result", || hermes.model.requests().len() == asked + 2);
+    assert_eq!(blocked(), [false, true]);
+}
+
+#[test]
 fn rules_for_what_surrounds_the_project_leave_it_and_its_worktrees_open() {
     let deny = ["Read(../**)", "Edit(../**)", "Edit(~/.*)", "NotebookEdit(*)"];
     let hermes = with_permissions(json!({ "deny": deny }));

@@ -170,12 +170,12 @@ impl EditorSession {
                 }
             }
         }
-        let mut text = text;
+        let (mut text, mut tool_rules) = (text, Vec::new());
         if let Some(prompt) =
             crate::custom_commands::expand(&self.daemon, &self.session_id, &text).await?
         {
             prompt.warnings.iter().for_each(|warning| self.updates.say(warning));
-            text = prompt.text;
+            (text, tool_rules) = (prompt.text, prompt.tool_rules);
         }
         let prompt = Prompt {
             session_id: self.session_id.clone(),
@@ -186,6 +186,7 @@ impl EditorSession {
             request_id: request_id(),
             references: Some(true),
             verbatim: Some(attached),
+            tool_rules,
             ..Prompt::default()
         };
         let seq = self.daemon.call(prompt).await?.seq;

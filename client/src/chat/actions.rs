@@ -72,7 +72,7 @@ impl Chat {
                 None if self.is_typed && shell::is_command(&line) => self.run_shell(&line[1..]),
                 None => {
                     message = Some(line.clone());
-                    self.send(line)
+                    self.send(self.prompt(line))
                 }
             },
         };
@@ -80,10 +80,14 @@ impl Chat {
     }
 
     /// Prompts the root; steers a subagent, or resumes it if it has ended.
-    pub(super) fn send(&mut self, text: String) -> Action {
-        let (daemon, prompt) = (self.daemon.clone(), self.prompt(text));
+    pub(super) fn send(&mut self, prompt: Prompt) -> Action {
+        let daemon = self.daemon.clone();
         self.conversation.sent.extend(prompt.request_id.clone());
         if let Some(subagent) = self.conversation.subagent() {
+            if !prompt.tool_rules.is_empty() {
+                let cause = "a command with `disallowed-tools` can go only to the main agent";
+                return Box::pin(async move { Err(anyhow::anyhow!(cause)) });
+            }
             let (id, Prompt { text, references, request_id, .. }) =
                 (subagent.subagent_id.clone(), prompt);
             return Box::pin(async move {
@@ -117,7 +121,8 @@ impl Chat {
             Ok(ActionOutcome::Prompted) => self.images.clear(),
             Ok(ActionOutcome::Expanded(prompt)) => {
                 prompt.warnings.iter().for_each(|warning| self.say(warning, BAD));
-                self.action = Some((self.send(prompt.text), None));
+                let prompt = Prompt { tool_rules: prompt.tool_rules, ..self.prompt(prompt.text) };
+                self.action = Some((self.send(prompt), None));
             }
             Ok(ActionOutcome::Say(text)) => self.say(&text, DIM),
             Ok(ActionOutcome::Show(lines)) => self.transcript.add(SectionKind::Message, lines),

@@ -103,16 +103,9 @@ impl Caller {
             };
             warnings.push(format!("@{} was left out: {cause}", reference.name));
         }
-        let rules = expansion.tool_rules;
-        if !rules.is_empty() {
-            let restrict = move |tree: &mut Tree| {
-                tree.restrict_tools(&rules);
-                Ok(())
-            };
-            self.sessions().call(&session.session_id, Refuse, restrict).await?;
-        }
         Ok(Expanded {
             text: Some(work.mask(&instructions) + &attached.text),
+            tool_rules: expansion.tool_rules,
             warnings: warnings.iter().map(|warning| work.mask(warning)).collect(),
         })
     }

@@ -73,6 +73,7 @@ impl Caller {
         let expanded = expanded.map_err(|error| Error::invalid(mask(&format!("{error:#}"))))?;
         Ok(expanded.map_or_else(Expanded::default, |prompt| Expanded {
             text: Some(mask(&prompt.text)),
+            tool_rules: Vec::new(),
             warnings: prompt.warnings.iter().map(|warning| mask(warning)).collect(),
         }))
     }

@@ -11,6 +11,7 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
 use hermes_proto::methods::*;
 use hermes_proto::session::{Requirements, Session, Source};
+use hermes_proto::tool_rule::RuleEffect;
 use hermes_tools::root_tools::for_root_in_project;
 
 use super::board::Bypass;
@@ -121,6 +122,9 @@ impl Caller {
                 return Err(Error::invalid("a prompt with a policy cannot wait for the next turn"));
             }
         }
+        if params.tool_rules.iter().any(|rule| rule.effect == RuleEffect::Allow) {
+            return Err(Error::invalid("a prompt's `tool_rules` can only deny or ask"));
+        }
         let mut images = Image::checked(&images.unwrap_or_default()).map_err(invalid)?;
         let work = self.sessions().prepare(&session_id, env, None).await?;
         if work.source == Source::Board {
@@ -148,6 +152,7 @@ impl Caller {
             images,
             attached_bytes: attached.text.len(),
             plan_task,
+            tool_rules: params.tool_rules,
             ..UserMessage::new(UserKind::Prompt, parts.join("\n\n") + &attached.text)
         };
         let prompt = PersonPrompt { message, references: attached.references, request_id };

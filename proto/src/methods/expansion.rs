@@ -3,6 +3,7 @@
 use super::{params, results};
 use crate::env::Env;
 use crate::ids::SessionId;
+use crate::tool_rule::ToolRule;
 
 params! {
     /// Makes the prompt for `/NAME ARGUMENTS`, and runs its inline shell. It sends nothing.
@@ -22,6 +23,9 @@ results! {
         /// The text for `session.prompt`. It is absent if nothing has that name.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub text: Option<String>,
+        /// Its `disallowed-tools`, which hold only if `session.prompt` gets them with the text.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub tool_rules: Vec<ToolRule>,
         /// What was left out or failed, for the person.
         pub warnings: Vec<String>,
     }

@@ -10,6 +10,7 @@ use crate::history::Message;
 use crate::ids::{AgentId, SessionId};
 use crate::image::Image;
 use crate::session::{Approval, ApprovalPolicy, Requirements, Session, Source};
+use crate::tool_rule::ToolRule;
 
 params! {
     /// Makes a session that works in `cwd`, an absolute path.
@@ -53,6 +54,10 @@ params! {
         /// No further prompt will follow: delegation blocks by default, and nobody answers `clarify`.
         pub oneshot: Option<bool>,
         pub requirements: Option<Requirements>,
+        /// Limits from `session.expand`. They hold from when the model gets this prompt until the
+        /// session is quiet. None may be an `allow`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub tool_rules: Vec<ToolRule>,
         /// Replaces the session's policy until its work ends, or pauses at a limit or a fault.
         pub approval_policy: Option<ApprovalPolicy>,
         /// The secrets in it replace those that the session holds.

@@ -210,9 +210,9 @@ impl Oneshot {
         if expanded.is_err() && earlier.is_none() {
             session_options::discard(&daemon, &session_id).await;
         }
-        let text = expanded?.map_or(text, |prompt| {
+        let (text, tool_rules) = expanded?.map_or((text, Vec::new()), |prompt| {
             prompt.warnings.iter().for_each(|warning| note!("warning: {warning}"));
-            prompt.text
+            (prompt.text, prompt.tool_rules)
         });
         let (env, request_id) = (Some(daemon.env()), request_id());
         let prompt = Prompt {
@@ -226,6 +226,7 @@ impl Oneshot {
             request_id,
             references: Some(true),
             verbatim: Some(piped),
+            tool_rules,
             ..Prompt::default()
         };
         let sender = daemon.clone();

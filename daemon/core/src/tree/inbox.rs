@@ -49,6 +49,9 @@ impl Tree {
     }
 
     pub(super) fn deliver(&mut self, at: AgentIndex, message: UserMessage) {
+        if !message.tool_rules.is_empty() {
+            self.restrict_tools(&message.tool_rules);
+        }
         let state = self.edit(at);
         state.lifecycle.set_needs_request(true);
         if matches!(message.kind, UserKind::Prompt | UserKind::Steer) {

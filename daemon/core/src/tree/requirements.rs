@@ -8,7 +8,7 @@ use hermes_proto::error::{Error, Kind};
 use hermes_proto::history::{NOTICE_TAG, UserKind};
 use hermes_proto::session::Requirements;
 use hermes_proto::subagent::Status;
-use hermes_proto::tool_rule::ToolRule;
+use hermes_proto::tool_rule::{RuleEffect, ToolRule};
 
 use super::{AgentIndex, ROOT, Tree};
 use crate::batch::Write;
@@ -111,8 +111,11 @@ impl Tree {
     }
 
     /// Binds the root to a custom command's rules as well.
-    pub fn restrict_tools(&mut self, rules: &[ToolRule]) {
-        self.set_tool_rules([&*self[ROOT].spec.tool_rules, rules].concat());
+    pub(super) fn restrict_tools(&mut self, rules: &[ToolRule]) {
+        let mut all = [&*self[ROOT].spec.tool_rules, rules].concat();
+        // The last rule that matches decides, and a later prompt must not weaken a denial.
+        all.sort_by_key(|rule| rule.effect == RuleEffect::Deny);
+        self.set_tool_rules(all);
     }
 
     pub(super) fn set_tool_rules(&mut self, tool_rules: Vec<ToolRule>) {

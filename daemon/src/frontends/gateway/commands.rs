@@ -132,7 +132,7 @@ async fn steer(handler: &mut UpdateHandler<'_>, rest: &str) -> Result<String> {
     ensure!(!rest.is_empty(), "say what to do: /steer [ID] TEXT");
     let (id, message) = first_word(rest);
     if !id.starts_with(AgentId::PREFIX) {
-        handler.message(rest.to_owned()).await?;
+        handler.message(rest.to_owned(), Vec::new()).await?;
         return Ok("The agent gets that at its next step.".into());
     }
     let subagent_id = handler.caller().live_subagent(id).await?;

@@ -30,7 +30,7 @@ pub async fn run(handler: &mut UpdateHandler<'_>, invocation: &Invocation) -> Re
     for warning in &expanded.warnings {
         handler.send_text(format!("⚠️ {}", literal(warning)));
     }
-    handler.message(text).await?;
+    handler.message(text, expanded.tool_rules).await?;
     Ok(true)
 }
 

@@ -9,6 +9,7 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{CreateSession, ListApprovals, Prompt, Respond};
 use hermes_proto::session::{Approval, ApprovalKind, Decision, Source};
 use hermes_proto::text::one_line;
+use hermes_proto::tool_rule::ToolRule;
 use tokio::sync::Notify;
 
 use super::bot::Incoming;
@@ -67,7 +68,7 @@ impl<'a> UpdateHandler<'a> {
         }
         match self.incoming.command() {
             Some(invocation) => commands::run(self, &invocation).await,
-            None => self.message(self.incoming.text.clone()).await,
+            None => self.message(self.incoming.text.clone(), Vec::new()).await,
         }
     }
 
@@ -119,7 +120,7 @@ impl<'a> UpdateHandler<'a> {
         self.gateway.api.chats().save(self.chat.clone(), Some(follow)).await
     }
 
-    pub async fn message(&mut self, text: String) -> Result<()> {
+    pub async fn message(&mut self, text: String, tool_rules: Vec<ToolRule>) -> Result<()> {
         let text = prompt::compose(self.gateway, &self.incoming, text).await;
         if text.trim().is_empty() {
             self.send_text("I can read text and files, and that was neither.");
@@ -132,7 +133,8 @@ impl<'a> UpdateHandler<'a> {
         let asked = |a: &&Approval| {
             a.kind == ApprovalKind::Question && a.requested_at <= self.update.received_at
         };
-        if let Some(question) = waiting.iter().find(asked) {
+        // An answer cannot carry rules, so a command that has some stays a prompt.
+        if let Some(question) = waiting.iter().find(asked).filter(|_| tool_rules.is_empty()) {
             return self.respond(question, Decision::Once, &text).await;
         }
         if waiting
@@ -145,8 +147,15 @@ impl<'a> UpdateHandler<'a> {
         }
         let (env, request_id) =
             (self.caller().chat_environment(&session_id).await?, self.request_id());
-        let params =
-            Prompt { session_id, text, oneshot: Some(false), env, request_id, ..Prompt::default() };
+        let params = Prompt {
+            session_id,
+            text,
+            tool_rules,
+            oneshot: Some(false),
+            env,
+            request_id,
+            ..Prompt::default()
+        };
         self.caller().call(params).await?;
         Ok(())
     }
