@@ -173,7 +173,8 @@ fn a_command_can_remove_an_overlay_once_it_is_empty() {
 fn a_process_can_remove_folders_after_its_command_and_while_it_is_ended() {
     for hermes in BACKENDS.map(project) {
         let late = "until [ -e go ]; do sleep 0.01; done; rm -r node_modules; echo $? >code";
-        let trapped = "mkdir a; trap 'rmdir a; exit' TERM; while :; do sleep 0.01; done";
+        // The trap comes first, since on a busy machine the timeout can come at any point.
+        let trapped = "trap 'rmdir a; exit' TERM; mkdir a; while :; do sleep 0.01; done";
         let (_, results) = work(
             &hermes,
             &[
