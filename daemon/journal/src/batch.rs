@@ -43,8 +43,9 @@ impl Journal {
         &self,
         batch: Batch,
         request_id: Option<String>,
+        durability: Durability,
     ) -> Result<Result<Vec<StoredEvent>, SessionId>> {
-        self.write(move |db| {
+        let work = move |db: &Connection| {
             let sql = "SELECT id FROM sessions WHERE request_id = ?";
             if let Some(id) = select(db, sql, [&request_id], |row| row.get::<_, String>(0))?.pop() {
                 return Ok(Err(id.into()));
@@ -52,8 +53,8 @@ impl Journal {
             let sql = "INSERT INTO sessions VALUES (?, ?, 0, 0, '')";
             execute(db, sql, params![batch.session.id().as_str(), request_id])?;
             apply(db, &batch).map(Ok)
-        })
-        .await
+        };
+        self.writer.submit(durability, work).await
     }
 
     /// Clears the recorded processes of all agents but those that a starting daemon has found to
@@ -154,7 +155,7 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
                     epoch.inherited as i64,
                     Json(epoch.rendering),
                     Json(keep_texts(db, session, &epoch.briefing)?),
- epoch.read_only
+                    epoch.read_only
                 ],
             )
         }

@@ -90,7 +90,7 @@ impl Writer {
 }
 
 fn serve(db: Connection, log: &Path, requests: &mpsc::Receiver<WriterRequest>) {
-    let (mut closing, mut next) = (None, None);
+    let (mut closing, mut next, mut pages) = (None, None, 0);
     let (mut rewrite_at, mut sync_at): (Option<Instant>, Option<Instant>) = (None, None);
     loop {
         if sync_at.take_if(|due| *due <= Instant::now()).is_some() {
@@ -119,11 +119,12 @@ fn serve(db: Connection, log: &Path, requests: &mpsc::Receiver<WriterRequest>) {
             }
         }
         if !jobs.is_empty() {
-            let pages = log_pages(&db).ok();
             commit_group(&db, durability, jobs);
+            let before = pages;
+            pages = log_pages(&db).unwrap_or(before);
             if durability == Durability::Process {
                 sync_at.get_or_insert_with(|| Instant::now() + SYNC_DELAY);
-            } else if log_pages(&db).ok() != pages {
+            } else if pages != before {
                 // SQLite syncs the whole log, but only in a commit that adds to it.
                 sync_at = None;
             }
@@ -139,11 +140,11 @@ fn serve(db: Connection, log: &Path, requests: &mpsc::Receiver<WriterRequest>) {
             break;
         }
         next = requests.try_recv().ok();
-        // Whatever is not moved stays in the log, and the next commit tries again.
-        let _ = checkpoint_past(
-            &db,
-            if next.is_some() { MAX_WAL_PAGES_BUSY } else { MAX_WAL_PAGES_IDLE },
-        );
+        // SQLite would do this inside a commit, whose callers would wait for it.
+        if pages >= if next.is_some() { MAX_WAL_PAGES_BUSY } else { MAX_WAL_PAGES_IDLE } {
+            // Whatever is not moved stays in the log, and the next commit tries again.
+            let _ = db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+        }
     }
     if rewrite_at.is_some() {
         rewrite(&db);
@@ -156,14 +157,6 @@ fn rewrite(db: &Connection) {
     if let Err(error) = purge::rewrite_if_small(db) {
         tracing::warn!("cannot rewrite the journal after a deletion: {error}");
     }
-}
-
-/// SQLite would do this inside a commit, whose callers would wait for it.
-fn checkpoint_past(db: &Connection, pages: i64) -> rusqlite::Result<()> {
-    if log_pages(db)? >= pages {
-        db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
-    }
-    Ok(())
 }
 
 fn log_pages(db: &Connection) -> rusqlite::Result<i64> {

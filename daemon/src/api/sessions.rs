@@ -1,6 +1,7 @@
 //! Creating, prompting, changing, reading and deleting sessions.
 
 use futures_util::future::OptionFuture;
+use hermes_core::batch::Durability;
 use hermes_core::records::{Payer, PersonPrompt, SessionRecord, Setup};
 use hermes_core::step::ModelChoice;
 use hermes_core::tree::{NewCommands, SessionUpdate, Tree};
@@ -97,7 +98,10 @@ impl Caller {
         };
         let warnings = [prepared.warnings(home), of_project.texts].concat();
         let batch = Tree::first_batch(record, rights, prepared.plain);
-        let saved = self.journal().create(batch, params.request_id).await;
+        // A one-shot's session holds no work until its prompt, which waits for the disk.
+        let is_oneshot = params.source == Some(Source::Oneshot);
+        let durability = if is_oneshot { Durability::Process } else { Durability::Disk };
+        let saved = self.journal().create(batch, params.request_id, durability).await;
         let session_id = match saved.map_err(|error| not_saved(&error, "nothing was done"))? {
             Ok(events) => {
                 self.environments().save_fingerprints(&prepared.secrets);
