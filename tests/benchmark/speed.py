@@ -20,6 +20,7 @@ REPEAT = 9
 # Each row, and how many times lower than the best peer's our figure is meant to be.
 ROWS = {
     "Shell step, ms": 12,
+    "Shell step that writes a file, ms": 12,
     "File-read step, ms": 25,
     "One-shot, daemon running, ms": 20,
     "One-shot, empty home, ms": 5,
@@ -90,6 +91,8 @@ async def steps(program: Program, box: Box) -> Figures:
         await ask(program, box, done)
     shells = [program.shell(echo("parent", i)) for i in range(STEPS)]
     figures = {"Shell step, ms": median(await step_gaps(program, box, shells))}
+    writes = [program.shell(f"echo {i} >> written; {echo('parent', i)}") for i in range(STEPS)]
+    figures["Shell step that writes a file, ms"] = median(await step_gaps(program, box, writes))
     if calls := reads(program, box, STEPS):
         figures["File-read step, ms"] = median(await step_gaps(program, box, calls))
     return figures
