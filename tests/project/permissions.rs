@@ -66,6 +66,25 @@ fn the_projects_and_the_persons_deny_rules_hold_without_trust_and_under_any_poli
 }
 
 #[test]
+fn a_rule_against_reading_holds_for_the_git_commands_that_print_the_file() {
+    let hermes = with_permissions(json!({"deny": ["Read(./private/**)"]}));
+    let denied = [
+        shell("git show HEAD:private/plan.txt"),
+        shell("git -C private blame plan.txt"),
+        shell("git grep word private/plan.txt"),
+        shell("git log -p -- private/plan.txt"),
+    ];
+    assert_eq!(blocked(&hermes, &["-z"], &denied), [true; 4]);
+    let allowed = [
+        shell("git show HEAD:open.txt"),
+        shell("git grep private/plan.txt open.txt"),
+        shell("git log --oneline -- private/plan.txt"),
+        shell("git diff -- . ':!private'"),
+    ];
+    assert_eq!(blocked(&hermes, &["-z"], &allowed), [false; 4]);
+}
+
+#[test]
 fn an_ask_rule_asks_together_with_the_other_rules_and_can_be_allowed_for_good() {
     let hermes = with_permissions(json!({"ask": ["Bash(rm *)", "Read(open.txt)"]}));
     let mut agent = ScriptedAgent::new(&hermes);

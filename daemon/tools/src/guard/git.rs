@@ -22,6 +22,7 @@ impl Analyzer<'_> {
         if !only_reads(&action.text, arguments) && self.is_in_users_repository(&options) {
             self.refuse("it would change the user's own repository, and you work in a worktree");
         }
+        self.note_files_git_prints(&options, &action.text, arguments);
         if action.known_from > 0 {
             self.flag(Rule::ComputedCommand);
         } else if let Some(rule) = rule(&action.text, arguments) {
@@ -63,6 +64,29 @@ impl Analyzer<'_> {
             }
             _ => {}
         }
+    }
+
+    /// Git prints files as `cat` does, so the rules against reading them must hold for it too.
+    fn note_files_git_prints(&mut self, leading: &Options<'_>, action: &str, arguments: &[Word]) {
+        let is_grep = action == "grep";
+        let options = Options::read(arguments, if is_grep { "-A -B -C -e -f -m" } else { "" });
+        let prints = is_one_of("blame cat-file diff grep show", action)
+            || (action == "log" && options.has("-p --patch"));
+        if !prints || options.has("--name-only --name-status") {
+            return;
+        }
+        let here = self.cwd.clone();
+        leading.values("-C").for_each(|folder| self.cwd = self.path(folder));
+        let patterns = usize::from(is_grep && !options.has("-e -f"));
+        for word in options.operands.iter().skip(patterns) {
+            match word.text.split_once(':') {
+                // A path such as `:!private` is one that git leaves out.
+                Some(("", path)) if path.starts_with(['!', '^', '(']) => {}
+                Some((_revision, path)) => self.note_read(path),
+                None => self.note_read(&word.text),
+            }
+        }
+        self.cwd = here;
     }
 
     /// Whether git would work outside the agent's worktree. Each `-C` starts from the last, and so
