@@ -168,6 +168,8 @@ fn a_command_counts_as_a_read_only_if_it_plainly_is_one() {
         rg "fn \w+\(" -g '*.{rs,toml}' 2>&1
         find . -name '*.py' -not -path './.venv/*'
         cd src; sed -n '10,40p' lib.rs; wc -l < lib.rs
+        git --no-pager log -3; git -C src status; git branch --show-current; git remote -v
+        sed -n '10,$p' lib.rs; jq .name package.json; sha256sum lib.rs
         echo "$PATH" ${HOME} $((6*7)) $? >&2
         [ -f setup.py ] && cat setup.py || ls $(dirname "$PWD")"#;
     let others = r#"echo x > notes
@@ -191,6 +193,9 @@ fn a_command_counts_as_a_read_only_if_it_plainly_is_one() {
         find . {-print,-delete}
         git diff --output=notes
         git grep -nOvi x
+        git -C log checkout .
+        git --no-pager diff --output=notes
+        git branch -D old
         git -c core.pager=rm log
         rg --pre ./unpack x
         sed -n 1p -i notes

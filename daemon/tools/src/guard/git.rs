@@ -6,7 +6,7 @@ use hermes_home::normalize;
 
 use super::options::Options;
 use super::protected_paths::takes_project_config;
-use super::read_only::GIT_READERS;
+use super::read_only::is_git_reader;
 use super::rules::Rule;
 use super::script::{Analyzer, Stream};
 use super::word::{Word, is_one_of};
@@ -19,7 +19,8 @@ impl Analyzer<'_> {
         let Some((action, arguments)) = rest.split_first() else { return };
         self.record("git", rest);
         self.analysis.pushes |= action.text == "push";
-        if !only_reads(&action.text, arguments) && self.is_in_users_repository(&options) {
+        let words = arguments.iter().map(|word| word.text.as_str());
+        if !is_git_reader(&action.text, words) && self.is_in_users_repository(&options) {
             self.refuse("it would change the user's own repository, and you work in a worktree");
         }
         self.note_files_git_prints(&options, &action.text, arguments);
@@ -106,15 +107,6 @@ impl Analyzer<'_> {
         self.cwd = here;
         outside
     }
-}
-
-fn only_reads(action: &str, arguments: &[Word]) -> bool {
-    const READERS: &str = "cat-file describe diff-tree for-each-ref ls-tree merge-base name-rev rev-list shortlog show-ref";
-    let lists =
-        arguments.iter().all(|word| is_one_of("-a -l -r -v --list --show-current", &word.text));
-    is_one_of(GIT_READERS, action)
-        || is_one_of(READERS, action)
-        || (is_one_of("branch remote tag", action) && lists)
 }
 
 fn rule(action: &str, arguments: &[Word]) -> Option<Rule> {

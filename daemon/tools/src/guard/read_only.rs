@@ -6,9 +6,11 @@ use super::syntax::{HERE_DOCUMENT, children};
 use super::word::is_one_of;
 
 /// No argument makes one of these write a file or run a program.
-const READERS: &str = "basename cat cd cut df diff dirname du echo egrep false fgrep grep head id ls \
-    nl ps pwd realpath seq sleep stat tail tr true uname wc which whoami";
-pub const GIT_READERS: &str = "blame diff grep log ls-files rev-parse show status";
+const READERS: &str = "basename cat cd cmp comm cut df diff dirname du echo egrep false fgrep grep \
+    head id jq ls md5sum nl od ps pwd readlink realpath seq sha256sum sleep stat tac tail tr true \
+    uname wc which whoami";
+const GIT_READERS: &str = "blame cat-file describe diff diff-tree for-each-ref grep log ls-files \
+    ls-tree merge-base name-rev rev-list rev-parse shortlog show show-ref status";
 /// The kinds of node that do only what their parts do.
 const STRUCTURE: &str = "command_name command_substitution concatenation list negated_command number \
     pipeline program raw_string redirected_statement simple_expansion special_variable_name string \
@@ -52,20 +54,39 @@ fn command_reads(words: &[Node<'_>], script: &str) -> bool {
     match (program, &arguments[..]) {
         ("date", _) => arguments.iter().all(|word| word.starts_with('+') || word == "-u"),
         ("find", _) => lacks("-delete -exec -fls -fprint -ok"),
-        ("git", [action, rest @ ..]) => {
-            let opens = |word: &String| word.starts_with('-') && word.contains('O');
-            is_one_of(GIT_READERS, action) && lacks("--ext --op --ou") && !rest.iter().any(opens)
-        }
+        ("git", _) => git_reads(&arguments) && lacks("--ext --op --ou"),
         ("printf" | "test", _) => lacks("-v"),
         ("rg", _) => lacks("--hostname-bin --pre"),
         ("sed", [quiet, lines, files @ ..]) => {
-            let is_range = |range: &str| range.chars().all(|c| c.is_ascii_digit() || c == ',');
+            let is_range =
+                |range: &str| range.chars().all(|c| c.is_ascii_digit() || ",$".contains(c));
             let prints = quiet == "-n" && lines.strip_suffix('p').is_some_and(is_range);
             prints && !files.iter().any(|file| file.starts_with('-'))
         }
         ("sort", _) => !arguments.iter().any(|word| word.starts_with('-') && word.contains('o')),
         _ => is_one_of(READERS, program),
     }
+}
+
+fn git_reads(mut arguments: &[String]) -> bool {
+    loop {
+        arguments = match arguments {
+            [option, rest @ ..] if option == "--no-pager" => rest,
+            [option, _folder, rest @ ..] if option == "-C" => rest,
+            [action, rest @ ..] => {
+                let opens = |word: &String| word.starts_with('-') && word.contains('O');
+                return is_git_reader(action, rest.iter().map(String::as_str))
+                    && !rest.iter().any(opens);
+            }
+            [] => return false,
+        };
+    }
+}
+
+/// Whether this action of git leaves its repository as it is.
+pub fn is_git_reader<'a>(action: &str, mut arguments: impl Iterator<Item = &'a str>) -> bool {
+    let lists = arguments.all(|word| is_one_of("-a -l -r -v --list --show-current", word));
+    is_one_of(GIT_READERS, action) || (is_one_of("branch remote tag", action) && lists)
 }
 
 /// The word without its quotes, unless an expansion could make an option of it.
