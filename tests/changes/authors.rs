@@ -94,6 +94,37 @@ fn a_persons_edit_while_no_daemon_ran_is_not_taken_for_the_cut_off_commands() {
 }
 
 #[test]
+fn what_only_a_wildcard_or_a_folder_names_goes_back_and_is_listed_unless_it_was_deleted() {
+    let hermes = repository(
+        "mkdir src build; echo old | tee a src/a build/a x.o >build/b; echo other >src/b
+        echo '*.csv' >.gitignore; seq 300000 >large.csv",
+    );
+    let (before, latch) = (files(&hermes.project), Latch::new());
+    let work = "sed -i s/old/new/ a src/* *.csv; rm build/? *.o; mkdir made";
+    let goal = calls_prompt(&[shell(format!("{work}; {}", latch.command()))]);
+    let id = hermes.spawn(&goal);
+    latch.wait_reached(1);
+    sh(&hermes, "echo mine | tee -a src/b large.csv made/notes");
+    latch.open();
+    hermes.wait(&id);
+    assert_eq!(hermes.model.last(&goal).results()[0]["exit_code"], 0);
+    let undone = hermes.json(&["undo", &id]);
+    assert_eq!(undone["unnamed"], json!(["large.csv", "made/notes", "src/a", "src/b"]));
+    assert!(files(&hermes.project) == before);
+    hermes.run(&["undo", undone["change_id"].text()]).ok();
+    assert_eq!(sh(&hermes, "cat src/b made/notes"), "other\nmine\nmine\n");
+}
+
+#[test]
+fn the_files_of_a_folder_that_was_moved_away_come_back_unlisted() {
+    let hermes = repository("mkdir old; echo text >old/a");
+    let id = hermes.spawn(&calls_prompt(&[shell("mv old new")]));
+    hermes.wait(&id);
+    assert_eq!(hermes.json(&["undo", &id])["unnamed"], json!(["new/a"]));
+    assert_eq!(sh(&hermes, "git status --short"), "");
+}
+
+#[test]
 fn a_merge_beside_a_running_command_is_not_that_commands_change() {
     let (hermes, latch) = (repository(""), Latch::new());
     let delegation = delegate(&hermes, json!([worktree_task("echo merged >a")]));

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::log::LogWriter;
 use crate::disk::{self, MAX_FILE_BYTES, StoredPath};
+use crate::edit::FileVersion;
 use crate::repository::RepositoryTrust;
 
 /// The agent whose tool call changes files in place.
@@ -41,6 +42,10 @@ pub enum HostAccess {
 pub struct CommandTargets {
     /// The command may change any of these. A folder stands for what is in it.
     pub named: BTreeSet<PathBuf>,
+    /// Those of `named` that the text spells out, with no wildcard.
+    pub literal: BTreeSet<PathBuf>,
+    /// Those of `named` that it deletes or moves away, with all that is in them.
+    pub removed: BTreeSet<PathBuf>,
     /// Files that are there, and that it deletes or overwrites.
     pub destroyed: BTreeSet<PathBuf>,
     /// Files that it moves away.
@@ -104,6 +109,14 @@ impl EditAuthor {
 }
 
 impl CommandTargets {
+    /// Whether the text accounts for this outcome. A wildcard or a folder also covers files that
+    /// the command leaves as they are, so new contents there may be a person's.
+    pub(super) fn explains(&self, path: &Path, new: &FileVersion) -> bool {
+        self.literal.contains(path)
+            || (*new == FileVersion::Absent
+                && path.ancestors().any(|above| self.removed.contains(above)))
+    }
+
     /// Returns the destroyed files of which no copy can be kept within `size_limit`.
     pub fn unrecoverable(&self, size_limit: u64) -> Vec<&Path> {
         let mut left = size_limit / 2;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::author::EditAuthor;
+use super::author::{CommandTargets, EditAuthor};
 use super::log::{self, Attribution, LogWriter};
 use super::recorder::{PathClaim, Recorder};
 use crate::disk::{self, StoredPath};
@@ -48,8 +48,9 @@ impl KnownEdits {
         Ok(known)
     }
 
-    /// Logs the new versions, and returns the files that did change.
-    pub fn finish(self) -> Vec<PathBuf> {
+    /// Logs the new versions, and returns the files that did change. `targets` are given if a
+    /// command made the edits.
+    pub fn finish(self, targets: Option<&CommandTargets>) -> Vec<PathBuf> {
         let (mut edits, mut changed) = (self.edits.iter(), Vec::new());
         let paths = self.edits.iter().map(|(_, edit)| edit.path.clone());
         let logged = self.read_in_batches(paths, |database, batch| {
@@ -58,6 +59,9 @@ impl KnownEdits {
                     log::delete_edit(database, *seq)?;
                 } else {
                     log::set_outcome(database, *seq, &new)?;
+                    if targets.is_some_and(|targets| !targets.explains(&path, &new)) {
+                        log::set_unnamed(database, *seq)?;
+                    }
                     changed.push(path);
                 }
             }

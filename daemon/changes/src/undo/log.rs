@@ -80,7 +80,7 @@ pub struct LoggedEdit {
 /// How an edit came to be counted as an agent's.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Attribution {
-    /// A tool wrote the file, or a command named it.
+    /// A tool wrote the file, or a command's text accounts for the edit.
     Named,
     /// The file changed while a command ran.
     Unnamed,
@@ -297,6 +297,11 @@ pub fn set_outcome(database: &Connection, seq: i64, new: &FileVersion) -> Result
     let mut update =
         database.prepare_cached("UPDATE edits SET new_mode = ?, new_blob = ? WHERE seq = ?")?;
     Ok(update.execute(params![mode, blob, seq]).map(drop)?)
+}
+
+pub fn set_unnamed(database: &Connection, seq: i64) -> Result<()> {
+    let mut update = database.prepare_cached("UPDATE edits SET named = 0 WHERE seq = ?")?;
+    Ok(update.execute([seq]).map(drop)?)
 }
 
 /// Logs the same edit for another path, and returns its `seq`.

@@ -112,7 +112,7 @@ impl Recorder {
         let known =
             known.map_err(|error| error.context("cannot keep the old version for an undo"))?;
         let written = write();
-        known.finish();
+        known.finish(None);
         written
     }
 
@@ -271,7 +271,8 @@ impl OpenRecording {
     fn end(self) -> Option<String> {
         let Self { recorder, folder, command, watched } = self;
         let author = &command.command.author;
-        let changed = watched.map(KnownEdits::finish).unwrap_or_default();
+        let targets = Some(&command.command.targets);
+        let changed = watched.map(|known| known.finish(targets)).unwrap_or_default();
         if !changed.is_empty() {
             lock(&recorder.unreported)
                 .entry(author.agent.clone())

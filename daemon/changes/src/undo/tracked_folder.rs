@@ -53,6 +53,9 @@ pub struct RecordedCommand {
     /// It runs for so long that a change meanwhile may well be the person's.
     background: bool,
     began: Option<SystemTime>,
+    /// These are not stored, since a command that no daemon watched accounts for no edit surely.
+    #[serde(skip)]
+    pub targets: CommandTargets,
 }
 
 /// A recorded command that has begun and not yet ended.
@@ -67,7 +70,7 @@ pub struct RunningCommand {
 impl RecordedCommand {
     pub fn new(author: EditAuthor, targets: &CommandTargets, background: bool) -> Self {
         let named = targets.named.iter().cloned().map(StoredPath).collect();
-        Self { author, named, background, began: None }
+        Self { author, named, background, began: None, targets: targets.clone() }
     }
 
     pub fn saved(snapshots: &Snapshots) -> Result<Vec<(i64, Self)>> {
@@ -152,7 +155,13 @@ impl TrackedFolder {
         let begun = self.scan_then(recorder, |snapshot| {
             let RecordedCommand { author, named, background, .. } = &running.command;
             let (author, named, began) = (author.clone(), named.clone(), Some(snapshot.scanned_at));
-            let saved = RecordedCommand { author, named, background: *background, began };
+            let saved = RecordedCommand {
+                author,
+                named,
+                background: *background,
+                began,
+                targets: CommandTargets::default(),
+            };
             let row = recorder.snapshots.commit(Durability::Process, |database| {
                 saved
                     .author
@@ -311,8 +320,10 @@ impl TrackedFolder {
         if (untouched || is_bytecode) && naming.is_none() {
             return Ok(());
         }
-        let attribution = match naming {
-            Some(_) => Attribution::Named,
+        let explains = |command: &&RecordedCommand| command.targets.explains(&edit.path, &edit.new);
+        let attribution = match &naming {
+            Some(all) if all.iter().any(explains) => Attribution::Named,
+            Some(_) => Attribution::Unnamed,
             None if ignored => Attribution::Incidental,
             None => Attribution::Unnamed,
         };

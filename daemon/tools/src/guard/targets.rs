@@ -43,12 +43,14 @@ pub fn resolve(
     };
     let mut targets = CommandTargets::default();
     for (effect, pattern) in writes {
+        let removes = matches!(effect, WriteEffect::Delete | WriteEffect::Move);
+        let is_literal = wildcard(pattern).is_none() && !matches!(effect, WriteEffect::CopyFrom(_));
         for path in expand(effect, pattern).iter().filter(|path| reach.includes(&workspace, path)) {
             let kind = path.symlink_metadata().map(|about| about.file_type()).ok();
-            if matches!(effect, WriteEffect::Delete | WriteEffect::Move)
-                || !kind.is_some_and(|kind| kind.is_dir())
-            {
+            if removes || !kind.is_some_and(|kind| kind.is_dir()) {
                 targets.named.insert(path.clone());
+                targets.literal.extend(is_literal.then(|| path.clone()));
+                targets.removed.extend(removes.then(|| path.clone()));
             }
             match effect {
                 _ if !kind.is_some_and(|kind| kind.is_file() || kind.is_symlink())
@@ -65,15 +67,19 @@ pub fn resolve(
     targets
 }
 
+/// Returns a pattern's text if it has a wildcard, and is not the very name of a file.
+fn wildcard(pattern: &Path) -> Option<&str> {
+    pattern.to_str().filter(|text| text.contains(['*', '?', '[']) && !pattern.exists())
+}
+
 /// The paths that a pattern means, with linked folders resolved. A write also follows a link at the
 /// end.
 fn expand(effect: &WriteEffect, pattern: &Path) -> Vec<PathBuf> {
-    let matches =
-        pattern.to_str().filter(|text| text.contains(['*', '?', '[']) && !pattern.exists());
     let options =
         glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     // To the shell, two stars are one.
-    let matches = matches.and_then(|text| glob::glob_with(&text.replace("**", "*"), options).ok());
+    let matches =
+        wildcard(pattern).and_then(|text| glob::glob_with(&text.replace("**", "*"), options).ok());
     let mut paths =
         matches.map_or(vec![pattern.into()], |all| all.flatten().take(MAX_FILES).collect());
     if let WriteEffect::CopyFrom(source) = effect {
