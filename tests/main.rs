@@ -43,6 +43,7 @@ mod misses;
 mod neovim;
 mod night;
 mod oneshot;
+mod oneshot_ending;
 mod overwrites;
 mod pause;
 mod pipelines;

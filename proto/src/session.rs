@@ -161,6 +161,18 @@ pub struct Outcome {
     /// How many more were refused.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub denied_omitted: u64,
+    /// The root's background processes that are still running.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub processes: Vec<ProcessSummary>,
+}
+
+/// A background process that outlives the work that started it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ProcessSummary {
+    pub id: String,
+    /// The command with secrets masked, on one line and cut short.
+    pub command: String,
 }
 
 impl Outcome {

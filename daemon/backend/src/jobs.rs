@@ -27,8 +27,9 @@ const MAX_RUNNING: usize = 64;
 const MAX_ENDED: usize = 32;
 
 /// The notices of all background processes, in order. Each comes again after a restart, until its
-/// process is told that it [is sent](BackgroundProcess::notice_sent).
-pub type Notices = mpsc::UnboundedReceiver<(Arc<BackgroundProcess>, Notice)>;
+/// process is told that it [is sent](BackgroundProcess::notice_sent). `None` stands for the end of
+/// a watched process that has nothing to tell its agent.
+pub type Notices = mpsc::UnboundedReceiver<(Arc<BackgroundProcess>, Option<Notice>)>;
 
 /// The background processes of all agents.
 pub struct BackgroundProcesses {
@@ -40,7 +41,7 @@ pub struct BackgroundProcesses {
 /// What every background process needs of its daemon.
 struct JobContext {
     home: Home,
-    notices: mpsc::UnboundedSender<(Arc<BackgroundProcess>, Notice)>,
+    notices: mpsc::UnboundedSender<(Arc<BackgroundProcess>, Option<Notice>)>,
     /// Fires when the daemon leaves the supervisor's commands to the next one.
     detached: CancellationToken,
 }

@@ -1,28 +1,54 @@
-//! What sessions do for background processes: pass their notices on, and record their edits.
+//! What sessions do for background processes: pass their notices on, tell the tree which of them run,
+//! and record their edits.
 
 use std::sync::Arc;
 
-use hermes_backend::Leftover;
+use hermes_backend::{Backends, Leftover};
 use hermes_changes::{CommandTargets, EditAuthor};
 use hermes_core::tree::Tree;
-use hermes_proto::ids::SessionId;
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::session::ProcessSummary;
 
 use super::{OnSaveFailure, Sessions};
+
+/// The method under which a tree remembers the notices that it has taken.
+const NOTICE: &str = "notice";
+
+/// Tells the tree of its root's processes. This runs inside the tree's command, so that an older
+/// view never replaces a newer one.
+pub(super) fn note_processes(tree: &mut Tree, backends: &Backends, root: &AgentId) {
+    let jobs = backends.jobs().of(root);
+    let waker = jobs.iter().rfind(|job| job.will_wake(|key| tree.has_run(NOTICE, key)));
+    let running = jobs.iter().filter(|job| job.ending().is_none());
+    let running =
+        running.map(|job| ProcessSummary { id: job.id.clone(), command: job.command.clone() });
+    tree.note_processes(running.collect(), waker.map(|job| job.started_at));
+}
 
 impl Sessions {
     /// Puts each notice into its agent's inbox once, even if it comes again after a crash.
     pub(super) async fn deliver_notices(self: Arc<Self>) {
         let Some(mut notices) = self.services.backends.jobs().take_notices() else { return };
         while let Some((job, notice)) = notices.recv().await {
+            let (backends, root) = (self.services.backends.clone(), job.session.root());
+            let Some(notice) = notice else {
+                drop(self.call(&job.session, OnSaveFailure::Retry, move |tree: &mut Tree| {
+                    note_processes(tree, &backends, &root);
+                    Ok(())
+                }));
+                continue;
+            };
             // The session may have learned of secrets since the process started.
             let masked = self.cache_of(&job.session).map(|cache| cache.mask(&notice.text));
             let (text, agent, key) =
                 (masked.unwrap_or(notice.text), job.agent.clone(), notice.key.clone());
             let saved = self.call(&job.session, OnSaveFailure::Retry, move |tree: &mut Tree| {
-                tree.once("notice", Some(&key), |tree| {
+                tree.once(NOTICE, Some(&key), |tree| {
                     tree.notify(&agent, text.clone(), notice.wakes);
                     Ok(())
-                })
+                })?;
+                note_processes(tree, &backends, &root);
+                Ok(())
             });
             hermes_sys::tasks::spawn(async move {
                 let _ = saved.await;

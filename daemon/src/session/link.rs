@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::context_cache::ContextCache;
 use super::owner::OnSaveFailure;
-use super::{ChangeReview, Sessions, worktrees};
+use super::{ChangeReview, Sessions, background, worktrees};
 use crate::agent::{SessionContext, SessionLink};
 
 /// The client that started this daemon may be about to hand back the secrets that a crash took.
@@ -120,7 +120,12 @@ impl SessionLink for AgentLink {
             _ => None,
         };
         let blocked = matches!(report, StepReport::Blocked(_));
+        let is_root = self.agent == self.session.root();
+        let backends = is_root.then(|| self.sessions.services.backends.clone());
         let step = self.tell_with(Step::durability, move |tree, agent| {
+            if let Some(backends) = &backends {
+                background::note_processes(tree, backends, agent);
+            }
             if let Some(names) = &withheld {
                 tree.note_withheld_exports(agent, names.clone());
             }

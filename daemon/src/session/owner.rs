@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context_cache::ContextCache;
 use super::runners::Runners;
-use super::{OwnerHandle, Sessions, StartMode, unknown_session};
+use super::{OwnerHandle, Sessions, StartMode, background, unknown_session};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
@@ -99,7 +99,9 @@ async fn run(
     let mut owner = Owner { sessions, id, tree, runners, applied, in_flight, retry_at, clock };
     let backends = owner.sessions.services.backends.clone();
     let alive_at = owner.sessions.last_heartbeat;
+    let root = owner.id.root();
     let recover = move |tree: &mut Tree| {
+        background::note_processes(tree, &backends, &root);
         tree.recover(hold, alive_at, &|shell| backends.await_command(shell));
         Ok(())
     };

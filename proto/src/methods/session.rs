@@ -51,7 +51,8 @@ params! {
         #[serde(skip_serializing_if = "Option::is_none")]
         pub next_turn: Option<bool>,
         pub images: Option<Vec<Image>>,
-        /// No further prompt will follow: delegation blocks by default, and nobody answers `clarify`.
+        /// No further prompt will follow: delegation blocks by default, nobody answers `clarify`, and
+        /// the turn waits for the background processes that are to wake the root.
         pub oneshot: Option<bool>,
         pub requirements: Option<Requirements>,
         /// Limits from `session.expand`. They hold from when the model gets this prompt until the

@@ -129,6 +129,11 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
             format::count(outcome.denied.len() + outcome.denied_omitted as usize, "refused call");
         note!("warning: the run had {calls}, starting with {tool}: {preview}");
     }
+    for process in outcome.processes.iter().filter(|_| !app.json) {
+        let stop = daemon.hint(format!("stop {}", process.id));
+        let command = crate::sanitize::line(&process.command);
+        note!("warning: `{command}` is still running in the background; `{stop}` ends it");
+    }
     if oneshot.options.worktree
         && let Ok(detail) = daemon.call(GetSession { session_id: session_id.clone() }).await
         && let Some(advice) = crate::view::changes::worktree_advice(&detail.session, daemon.home())

@@ -91,6 +91,15 @@ impl BackgroundProcess {
         lock(&self.record).ending
     }
 
+    /// Whether its agent has yet to hear of the end or the first match that it asked for.
+    /// `is_delivered` says by its key whether a notice has reached the agent's inbox.
+    pub fn will_wake(&self, is_delivered: impl Fn(&str) -> bool) -> bool {
+        let record = lock(&self.record);
+        // A server never ends, so patterns are waited for only until one has matched.
+        let is_due = record.ending.is_none() && (record.on_complete || record.notices_made == 0);
+        record.is_watched() && (is_due || record.unsent.iter().any(|it| !is_delivered(&it.key)))
+    }
+
     pub fn uptime(&self) -> Duration {
         self.ending().map_or_else(|| self.started.elapsed(), |ending| ending.after)
     }
@@ -153,7 +162,7 @@ impl BackgroundProcess {
 
     pub(super) fn send_notices_again(self: &Arc<Self>) {
         for notice in &lock(&self.record).unsent {
-            let _ = self.context.notices.send((self.clone(), notice.clone()));
+            let _ = self.context.notices.send((self.clone(), Some(notice.clone())));
         }
     }
 
@@ -255,7 +264,7 @@ impl BackgroundProcess {
         let mut record = lock(&self.record);
         let notice = change(&mut record);
         record.save(&self.context.home);
-        if let Some(notice) = notice {
+        if notice.is_some() || (record.ending.is_some() && record.is_watched()) {
             let _ = self.context.notices.send((self.clone(), notice));
         }
     }

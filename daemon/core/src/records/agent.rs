@@ -194,6 +194,9 @@ pub struct AgentRun {
     /// Its last reply has yet to be checked against its `output_schema`.
     #[serde(skip_serializing_if = "is_default")]
     pub needs_validation: bool,
+    /// A background process that a root started in this turn has yet to wake it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub expects_wake: bool,
     /// The JSON in its last reply that fits that schema, as text.
     #[serde(skip_serializing_if = "is_default")]
     pub output: Option<String>,

@@ -22,7 +22,7 @@ impl Tree {
         if at == ROOT && self.has_requirements() && self[ROOT].has_waking_message() {
             return;
         }
-        if self.awaits_stop_hooks(at) {
+        if self.awaits_processes(at) || self.awaits_stop_hooks(at) {
             return;
         }
         let (has_schema, has_check) =

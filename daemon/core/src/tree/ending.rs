@@ -97,6 +97,9 @@ impl Tree {
             if processes {
                 self.write(Write::ProcessesEnded(agent.clone()));
             }
+            if processes && at == ROOT {
+                self.edit_session().outcome.processes.clear();
+            }
         }
     }
 

@@ -23,6 +23,7 @@ mod limits;
 mod loops;
 mod pausing;
 mod pipeline;
+mod processes;
 mod recovery;
 mod reports;
 mod requirements;
@@ -236,7 +237,7 @@ impl Tree {
         command: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let Some(request_id) = request_id else { return command(self) };
-        let key = format!("{method} {request_id}");
+        let key = request_key(method, request_id);
         if let Some(first) = self.requests.get(&key) {
             return serde_json::from_str(first).map_err(Error::internal);
         }
@@ -245,6 +246,11 @@ impl Tree {
         self.requests.insert(key.clone(), result.clone());
         self.write(Write::Request { key, result });
         Ok(value)
+    }
+
+    /// Whether [`Self::once`] has run a command for this `request_id`.
+    pub fn has_run(&self, method: &str, request_id: &str) -> bool {
+        self.requests.contains_key(&request_key(method, request_id))
     }
 
     /// What has changed since the last call, if anything, and what to do once that is committed.
@@ -392,6 +398,10 @@ impl Tree {
         });
         seq
     }
+}
+
+fn request_key(method: &str, request_id: &str) -> String {
+    format!("{method} {request_id}")
 }
 
 /// Another session's id gets this error too, so that nobody learns what runs elsewhere.

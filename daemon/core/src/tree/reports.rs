@@ -118,7 +118,9 @@ impl Tree {
         if let Ok(at) = self.find(agent)
             && (self[at].state.is_open() || self[at].state.is_idle())
         {
-            self.enqueue(at, UserKind::Notice, text, wakes);
+            // Nobody would see a turn that began after a one-shot had given its verdict.
+            let is_over = self.session.oneshot && self[at].state.is_idle();
+            self.enqueue(at, UserKind::Notice, text, wakes && !is_over);
         }
     }
 
@@ -189,6 +191,7 @@ impl Tree {
         if !calls_tools
             && (self.ends_without_subagents(at) || (self[at].live_below == 0 && !unread_results))
         {
+            self.warn_of_wait(at);
             self.verify_completion(at);
         }
     }
