@@ -1,5 +1,7 @@
 //! When a one-shot is over, and what goes on after it.
 
+use nix::sys::signal::Signal;
+
 use crate::support::*;
 
 const WAITS: &str = "waits for a background process";
@@ -54,4 +56,28 @@ fn a_server_that_is_left_running_is_named() {
     let outcome = hermes.json(&["-c", "-z", "again"]);
     assert_eq!(outcome["processes"], json!([{"id": id, "command": server.to_string()}]));
     server.wait_running();
+}
+
+#[test]
+fn a_timeout_ends_the_wait_and_the_process() {
+    let tests = Sleeper::new();
+    let hermes = starting(json!({"command": tests.to_string(), "notify_on_complete": true}));
+    hermes.start_daemon();
+    let outcome = hermes.run(&["-z", "test", "--timeout", "2", "--json"]).exits(124).json();
+    assert_eq!((outcome["status"].text(), &outcome["processes"]), ("timeout", &Value::Null));
+    assert!(!tests.is_running());
+}
+
+#[test]
+fn a_timeout_outlives_its_client_and_its_daemon() {
+    let hermes = Hermes::new(|_| Reply::silence());
+    let session = hermes.rpc().session();
+    let client = hermes.start(&["-r", &session, "-z", "slow", "--timeout", "4"]);
+    hermes.model.wait_for(|request| request.is("slow"));
+    client.signal(Signal::SIGKILL);
+    client.finish();
+    hermes.crash_and_restart();
+    let mut rpc = hermes.rpc();
+    rpc.subscribe(&session, 0);
+    assert_eq!(rpc.wait_for(json!({"type": "session_quiet"}))["outcome"]["status"], "timeout");
 }

@@ -126,6 +126,13 @@ impl Caller {
                 return Err(Error::invalid("a prompt with a policy cannot wait for the next turn"));
             }
         }
+        let timeout = params.timeout_seconds;
+        if timeout.is_some_and(|seconds| seconds < 0.0) {
+            return Err(Error::invalid("`timeout_seconds` cannot be negative"));
+        }
+        if timeout.is_some() && params.next_turn == Some(true) {
+            return Err(Error::invalid("a prompt with a timeout cannot wait for the next turn"));
+        }
         if params.tool_rules.iter().any(|rule| rule.effect == RuleEffect::Allow) {
             return Err(Error::invalid("a prompt's `tool_rules` can only deny or ask"));
         }
@@ -170,6 +177,9 @@ impl Caller {
                     let prompted = tree.submit(prompt.clone(), oneshot, next_turn)?;
                     requirements.iter().for_each(|it| tree.require(it));
                     policy.into_iter().for_each(|it| tree.override_policy(it));
+                    if timeout.is_some() || (oneshot.is_some() && !next_turn) {
+                        tree.set_timeout(timeout);
+                    }
                     Ok(prompted)
                 })
             })

@@ -54,6 +54,10 @@ params! {
         /// No further prompt will follow: delegation blocks by default, nobody answers `clarify`, and
         /// the turn waits for the background processes that are to wake the root.
         pub oneshot: Option<bool>,
+        /// Stops the session after this long, as `timeout`, unless it is quiet or paused for a person
+        /// by then. A later prompt that gives this or `oneshot` replaces it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub timeout_seconds: Option<f64>,
         pub requirements: Option<Requirements>,
         /// Limits from `session.expand`. They hold from when the model gets this prompt until the
         /// session is quiet. None may be an `allow`.

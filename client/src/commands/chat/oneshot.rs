@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use hermes_home::config::{ApprovalMode, Settings};
@@ -29,6 +29,9 @@ use crate::watch::{self, Interrupts, ProgressDetail, TerminalInput, Watcher};
 
 /// How long a run that is cut short waits to hear that its session has stopped.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The daemon holds the timeout. The client acts this much later, in case the daemon has not.
+const TIMEOUT_GRACE: Duration = Duration::from_secs(1);
 
 /// A prompt to answer without a chat, and how to run it.
 pub struct Oneshot {
@@ -73,10 +76,11 @@ pub struct SessionOutcome {
 pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
     let mut state = RunState::default();
+    let limit = oneshot.timeout.map(|limit| limit.saturating_add(TIMEOUT_GRACE));
     let ended = tokio::select! {
         outcome = oneshot.run_to_outcome(app, &mut state) => Ok(outcome),
         () = interrupts.next() => Err(Status::Interrupted),
-        () = watch::sleep_for_limit(oneshot.timeout) => Err(Status::Timeout),
+        () = watch::sleep_for_limit(limit) => Err(Status::Timeout),
     };
     let cut_short = |status, what: &str| match status {
         Status::Timeout => Exit::TimedOut(format!("Timed out{what}.")),
@@ -150,7 +154,7 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
         }
     }
     match (cut, outcome.status, outcome.error) {
-        (Some(status), ..) => {
+        (Some(status), ..) | (None, status @ Status::Timeout, _) => {
             bail!(cut_short(status, &format!("; session {session_id} is stopped")))
         }
         (_, Status::Completed, _) => Ok(()),
@@ -168,6 +172,7 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
 
 impl Oneshot {
     async fn run_to_outcome(&self, app: &App, state: &mut RunState) -> Result<Outcome> {
+        let started = Instant::now();
         let images = self.options.images()?;
         let (text, piped) = self.text().await?;
         let daemon = app.daemon().await?;
@@ -225,6 +230,9 @@ impl Oneshot {
             text,
             images: Some(images),
             oneshot: Some(true),
+            timeout_seconds: self
+                .timeout
+                .map(|it| it.saturating_sub(started.elapsed()).as_secs_f64()),
             requirements: self.script.requirements(),
             approval_policy: earlier.as_ref().and(options.policy.chosen()),
             env,

@@ -39,6 +39,9 @@ pub struct SessionRecord {
     pub working_since: Option<f64>,
     /// The last prompt came from a one-shot.
     pub oneshot: bool,
+    /// When a prompt's timeout stops the session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop_at: Option<f64>,
     /// The policy to go back to, while a one-shot has set another for its own run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy_after_quiet: Option<ApprovalPolicy>,

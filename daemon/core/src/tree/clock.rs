@@ -33,6 +33,9 @@ impl Tree {
         if let Some(since) = self.session.working_since {
             self.edit_session().working_since = Some(later(since));
         }
+        if let Some(time) = self.session.stop_at {
+            self.edit_session().stop_at = Some(time + seconds);
+        }
         for at in self.live_below(ROOT) {
             if let Some(since) = self[at].state.slot_since {
                 self.edit(at).slot_since = Some(later(since));
@@ -49,7 +52,8 @@ impl Tree {
         }
         let session = self.edit_session();
         session.view.updated_at += seconds;
-        session.working_since.iter_mut().for_each(|since| *since += seconds);
+        let times = session.working_since.iter_mut().chain(&mut session.stop_at);
+        times.for_each(|time| *time += seconds);
         for at in self.subtree(ROOT) {
             let state = self.edit(at);
             let pause = state

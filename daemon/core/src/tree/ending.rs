@@ -41,13 +41,17 @@ impl Tree {
     }
 
     pub fn stop_session(&mut self) -> Stopped {
+        self.stop_session_as(Status::Interrupted, "the session was stopped")
+    }
+
+    pub(super) fn stop_session_as(&mut self, status: Status, cause: &str) -> Stopped {
         let stopped =
             Stopped { stopped: self.stoppable(self.live_below(ROOT)), merges: Vec::new() };
         let error = "its session was stopped";
         if self.is_active() {
             let outcome = &mut self.edit_session().outcome;
-            outcome.status = Status::Interrupted;
-            outcome.error = Some("the session was stopped".into());
+            outcome.status = status;
+            outcome.error = Some(cause.into());
         }
         self.mute_inbox(ROOT);
         self.stop_descendants(ROOT, error);
@@ -58,7 +62,7 @@ impl Tree {
             Lifecycle::Closing(ending) if !ending.keeps_processes => return stopped,
             lifecycle => matches!(lifecycle, Lifecycle::Idle { .. }),
         };
-        self.close(ROOT, Ending { was_idle, ..interrupted("the session was stopped") });
+        self.close(ROOT, Ending { status, was_idle, ..interrupted(cause) });
         stopped
     }
 

@@ -33,6 +33,7 @@ mod schedule;
 mod stalls;
 #[cfg(test)]
 mod tests;
+mod timeout;
 mod watching_hooks;
 
 use std::collections::{BTreeSet, HashMap};

@@ -62,6 +62,7 @@ impl Tree {
             let reason = format!("the daemon was stopped; `{HERMES} daemon start` carries on");
             self.pause_subtree(ROOT, &Pause::new(PauseCause::DaemonStopped, reason));
         }
+        self.stop_if_timed_out();
         self.arm_wake();
     }
 

@@ -32,6 +32,7 @@ impl Tree {
             moved.insert(ROOT);
         }
         self.update_session_clock();
+        self.drop_timeout_if_over();
         for at in moved {
             self.announce_status(at);
         }

@@ -11,6 +11,7 @@ use crate::records::{PauseState, Stall};
 impl Tree {
     /// The answer to `Effect::Wake`.
     pub fn wake(&mut self) {
+        self.stop_if_timed_out();
         let (now, interval) = (self.now, self.session.setup.limits.probe_interval_seconds);
         let mut probed = BTreeSet::new();
         let due = Vec::from_iter(self.timed_pauses().filter(|&(_, time)| time <= now));
@@ -48,7 +49,8 @@ impl Tree {
     }
 
     pub(super) fn arm_wake(&mut self) {
-        let first = self.timed_pauses().map(|(_, time)| time).min_by(f64::total_cmp);
+        let times = self.timed_pauses().map(|(_, time)| time).chain(self.session.stop_at);
+        let first = times.min_by(f64::total_cmp);
         self.pending.effects.extend(first.map(|time| Effect::Wake { time }));
     }
 
