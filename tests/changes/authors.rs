@@ -89,8 +89,29 @@ fn a_persons_edit_while_no_daemon_ran_is_not_taken_for_the_cut_off_commands() {
     hermes.write("b", "mine\n");
     latch.open();
     hermes.wait(&id);
-    assert_eq!(hermes.json(&["undo", &id])["left"].column("path"), ["b"]);
+    let undone = hermes.json(&["undo", &id]);
+    assert_eq!(undone["left"].column("path"), ["b"]);
+    assert_eq!(undone["unnamed"], json!(["a"]));
     assert_eq!(sh(&hermes, "cat a b"), "old\nmine\n");
+}
+
+#[test]
+fn a_named_file_that_changed_after_the_cut_off_command_ended_is_left() {
+    let (hermes, latch) = (repository("echo old | tee a >b"), Latch::new());
+    let goal = calls_prompt(&[shell(format!("{}; echo new >a; echo new >>b", latch.command()))]);
+    let id = hermes.spawn(&goal);
+    let command = latch.wait_reached(1)[0];
+    hermes.kill_daemon();
+    latch.open();
+    wait_gone(command);
+    // The supervisor notes the end a moment later, and only the clock tells the two edits apart.
+    let ended = std::time::Instant::now();
+    eventually("a later second", || ended.elapsed().as_secs() >= 1);
+    sh(&hermes, "echo mine >>b");
+    hermes.wait(&id);
+    assert_eq!(hermes.model.last(&goal).results()[0]["exit_code"], 0);
+    assert_eq!(hermes.json(&["undo", &id])["left"], json!([{"path": "b", "cause": "uncertain"}]));
+    assert_eq!(sh(&hermes, "cat a b"), "old\nold\nnew\nmine\n");
 }
 
 #[test]

@@ -33,6 +33,7 @@ struct InheritedCommand {
     is_awaited: bool,
     /// When it ended, or else when it was found running.
     ran_until: f64,
+    has_ended: bool,
     /// What was masked when it started. If that could not be read, its output is not used.
     secrets: Option<Vec<Secret>>,
 }
@@ -78,7 +79,9 @@ impl Backends {
                 let secrets = self.read_secrets(command.process).await;
                 let (agent, ran_until) =
                     (command.agent.clone(), listed_at - command.since_end.as_secs_f64());
-                let inherited = InheritedCommand { agent, is_awaited: false, ran_until, secrets };
+                let has_ended = !command.since_end.is_zero();
+                let inherited =
+                    InheritedCommand { agent, is_awaited: false, ran_until, has_ended, secrets };
                 lock(&shared.inherited.0).insert(command.process, inherited);
             }
         }
@@ -96,6 +99,17 @@ impl Backends {
         let home = shared.home.clone();
         hermes_sys::tasks::spawn_blocking(move || sandbox::remove_stale(&home));
         agents.into_iter().collect()
+    }
+
+    /// Returns when each agent's last inherited command ended, which is infinity while one runs.
+    pub fn command_ends(&self) -> HashMap<AgentId, f64> {
+        let mut ends = HashMap::<AgentId, f64>::new();
+        for command in lock(&self.shared.inherited.0).values() {
+            let end = if command.has_ended { command.ran_until } else { f64::INFINITY };
+            let last = ends.entry(command.agent.clone()).or_default();
+            *last = end.max(*last);
+        }
+        ends
     }
 
     /// Notes that a call waits for this command, and returns until when that is known to have kept

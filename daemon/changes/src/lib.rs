@@ -17,6 +17,7 @@ mod snapshots;
 mod undo;
 mod worktrees;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, RwLock};
 
@@ -26,7 +27,7 @@ use hermes_home::{Home, create_private_dir};
 use hermes_journal::Journal;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::hint::HERMES;
-use hermes_proto::ids::SessionId;
+use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{Undo, Undone};
 use hermes_sys::tasks;
 
@@ -59,7 +60,12 @@ pub struct Changes {
 
 impl Changes {
     /// Brings what is stored up to date, and finishes what the last daemon left half done.
-    pub async fn start(home: &Home, journal: &Journal) -> Result<Arc<Self>> {
+    /// `command_ends` says when the commands ended that it left running, by their agents.
+    pub async fn start(
+        home: &Home,
+        journal: &Journal,
+        command_ends: HashMap<AgentId, f64>,
+    ) -> Result<Arc<Self>> {
         disk::protect_files_of(home);
         let layout = StorageLayout::of(home)?;
         let worktrees = Arc::new(Worktrees::new(&layout));
@@ -69,7 +75,8 @@ impl Changes {
             Arc::new(Self { layout, worktrees, undo, merges, stores_in_use: RwLock::default() });
         if changes.layout.join("").exists() || changes.layout.worktrees().exists() {
             // On a full disk the daemon must still start, so that room can be made.
-            changes.recover(journal).await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
+            let recovered = changes.recover(journal, command_ends).await;
+            recovered.unwrap_or_else(|error| tracing::warn!("{error:#}"));
         }
         Ok(changes)
     }
@@ -80,7 +87,7 @@ impl Changes {
     }
 
     /// Lists the subagents of a home whose work is unmerged.
-    pub fn unmerged_worktrees(home: &Home) -> Result<Vec<hermes_proto::ids::AgentId>> {
+    pub fn unmerged_worktrees(home: &Home) -> Result<Vec<AgentId>> {
         worktrees_without_daemon(home)?.unmerged_ids()
     }
 
@@ -172,7 +179,11 @@ impl Changes {
         Ok(())
     }
 
-    async fn recover(self: &Arc<Self>, journal: &Journal) -> Result<()> {
+    async fn recover(
+        self: &Arc<Self>,
+        journal: &Journal,
+        command_ends: HashMap<AgentId, f64>,
+    ) -> Result<()> {
         // They are listed now, so that what this daemon makes is not among them.
         let scratch = disk::names(&self.layout.scratch())
             .into_iter()
@@ -194,7 +205,7 @@ impl Changes {
             }
             changes.merges.receipts.finish_pending();
             if changes.undo.snapshots.exist() {
-                changes.undo.recorder.recover()?;
+                changes.undo.recorder.recover(&command_ends)?;
                 changes.undo.finish_plans()?;
             }
             Ok(())

@@ -235,7 +235,14 @@ async fn serve(
     hermes_home::disk_reserve::keep_reserve(&home);
     let backends = Backends::new(&home);
     let journal = Journal::open(&home.journal())?;
-    let changes = hermes_changes::Changes::start(&home, &journal).await?;
+    let leftovers = journal.processes().await?;
+    let any_recorded = !leftovers.is_empty();
+    let with_processes = backends.recover(leftovers).await;
+    if any_recorded {
+        // If this is not saved, the next start merely looks for them again.
+        drop(journal.forget_processes(with_processes));
+    }
+    let changes = hermes_changes::Changes::start(&home, &journal, backends.command_ends()).await?;
     let logins = hermes_auth::Logins::new(&home);
     let services = Services {
         days: crate::agent::DailyBudgets::load(&journal).await?,

@@ -36,9 +36,6 @@ pub enum StartMode {
 impl Sessions {
     /// Recovers unfinished work. A start after a crash is no different from any other.
     pub async fn start(services: Services, vault: Vault, start: StartMode) -> Result<Arc<Self>> {
-        let leftovers = services.journal.processes().await?;
-        let any_recorded = !leftovers.is_empty();
-        let with_processes = services.backends.recover(leftovers).await;
         for (session, servers) in vault.mcp_servers() {
             services.mcp.supply(&session, &servers);
         }
@@ -67,10 +64,6 @@ impl Sessions {
             sessions.activity.clone(),
         ));
         tasks::spawn(super::power::follow_sleep(sessions.clone()));
-        if any_recorded {
-            // If this is not saved, the next start merely looks for them again.
-            drop(sessions.journal().forget_processes(with_processes));
-        }
         sessions.record_inherited_edits();
         let mut recoveries = Vec::new();
         for record in sessions.journal().active_sessions().await? {

@@ -123,11 +123,12 @@ impl Recorder {
     }
 
     /// Takes up the commands that the last daemon left running.
-    pub fn recover(&self) -> Result<()> {
+    pub fn recover(&self, command_ends: &HashMap<AgentId, f64>) -> Result<()> {
         for (row, command) in RecordedCommand::saved(&self.snapshots)? {
             let mut author = command.author.clone();
+            let end = command_ends.get(&author.agent).copied();
             match self.locate(&mut author) {
-                Ok(place) => self.folder(place, &author).adopt(row, command),
+                Ok(place) => self.folder(place, &author).adopt(row, command, end),
                 Err(_) => RecordedCommand::delete(&self.snapshots, row)?,
             }
         }

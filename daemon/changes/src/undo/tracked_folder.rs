@@ -1,10 +1,11 @@
 //! One folder with the commands that run in it, and the attribution of each edit to a command.
 
 use std::collections::{BTreeSet, HashSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 use hermes_core::scope::Scope;
@@ -20,6 +21,9 @@ use crate::disk::StoredPath;
 use crate::edit::{FileEdit, FileVersion};
 use crate::repository::Repository;
 use crate::snapshots::{Durability, FolderSnapshot, FoundEdit, Snapshots};
+
+/// A command's end is known only roughly, and its last write must not seem to come after it.
+const END_MARGIN: Duration = Duration::from_millis(20);
 
 /// A folder that is scanned for the edits of the commands that run in it.
 pub struct TrackedFolder {
@@ -56,6 +60,9 @@ pub struct RecordedCommand {
     /// These are not stored, since a command that no daemon watched accounts for no edit surely.
     #[serde(skip)]
     pub targets: CommandTargets,
+    /// When it ended, if no daemon ran then and the supervisor knows.
+    #[serde(skip)]
+    ended: Option<SystemTime>,
 }
 
 /// A recorded command that has begun and not yet ended.
@@ -70,7 +77,7 @@ pub struct RunningCommand {
 impl RecordedCommand {
     pub fn new(author: EditAuthor, targets: &CommandTargets, background: bool) -> Self {
         let named = targets.named.iter().cloned().map(StoredPath).collect();
-        Self { author, named, background, began: None, targets: targets.clone() }
+        Self { author, named, background, began: None, ended: None, targets: targets.clone() }
     }
 
     pub fn saved(snapshots: &Snapshots) -> Result<Vec<(i64, Self)>> {
@@ -97,6 +104,18 @@ impl RecordedCommand {
     fn names(&self, path: &Path) -> bool {
         !self.named.is_empty()
             && path.ancestors().any(|above| self.named.contains(&StoredPath(above.into())))
+    }
+
+    /// Whether the file last changed after the command had ended. Unlike the time of modification,
+    /// the inode's time cannot be set by a program.
+    fn ended_before_change(&self, path: &Path) -> bool {
+        self.ended.is_some_and(|ended| {
+            path.symlink_metadata().is_ok_and(|file| {
+                let changed =
+                    Duration::new(file.ctime().max(0).cast_unsigned(), file.ctime_nsec() as u32);
+                SystemTime::UNIX_EPOCH + changed > ended + END_MARGIN
+            })
+        })
     }
 }
 
@@ -133,9 +152,13 @@ impl TrackedFolder {
         !lock(&self.commands).is_empty()
     }
 
-    /// When the daemon died is not known, so the command counts like one in the background.
-    pub fn adopt(&self, row: i64, command: RecordedCommand) {
-        let command = RecordedCommand { background: true, ..command };
+    /// When the daemon died is not known, so the command counts like one in the background. `end`
+    /// is that of its agent's last command in the foreground, which may be another one.
+    pub fn adopt(&self, row: i64, command: RecordedCommand, end: Option<f64>) {
+        let end = end.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let ended = end.map(|end| SystemTime::UNIX_EPOCH + end);
+        let ended = ended.filter(|_| !command.background && ended >= command.began);
+        let command = RecordedCommand { background: true, ended, ..command };
         lock(&self.commands).push(Arc::new(RunningCommand {
             command,
             row: row.into(),
@@ -160,6 +183,7 @@ impl TrackedFolder {
                 named,
                 background: *background,
                 began,
+                ended: None,
                 targets: CommandTargets::default(),
             };
             let row = recorder.snapshots.commit(Durability::Process, |database| {
@@ -314,7 +338,8 @@ impl TrackedFolder {
             Some(Vec::from_iter(commands.iter().copied().filter(|command| fits(command))))
                 .filter(|some| !some.is_empty())
         };
-        let naming = those(&|command| command.names(&edit.path));
+        let naming =
+            those(&|command| command.names(&edit.path) && !command.ended_before_change(&edit.path));
         // Python writes these whenever it runs, also where git is not told to ignore them.
         let is_bytecode = edit.path.parent().is_some_and(|above| above.ends_with("__pycache__"));
         if (untouched || is_bytecode) && naming.is_none() {
