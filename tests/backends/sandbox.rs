@@ -3,6 +3,7 @@
 mod day;
 mod git;
 mod leaving;
+mod meanwhile;
 mod prestart;
 mod processes;
 

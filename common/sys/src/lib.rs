@@ -4,6 +4,7 @@
 pub mod boot_clock;
 pub mod confine;
 pub mod control_group;
+pub mod entry_watch;
 pub mod fd;
 pub mod file_id;
 pub mod file_lock;

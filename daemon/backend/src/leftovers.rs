@@ -90,5 +90,6 @@ async fn find(shared: &Shared) -> Vec<Leftover> {
 
 /// A sandbox's own processes carry a marker too, and so does a daemon that a command has started.
 fn is_ours(info: &ProcessInfo, name: &str) -> bool {
-    info.pid == process::own_pid() || ["bwrap", "hermesd", "hermes-init"].contains(&name)
+    info.pid == process::own_pid()
+        || ["bwrap", "hermesd", "hermes-init", "hermes-watch"].contains(&name)
 }

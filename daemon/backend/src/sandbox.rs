@@ -12,6 +12,8 @@ mod prestart;
 mod protection;
 mod start;
 mod view;
+pub mod watcher;
+mod worktree_records;
 
 use std::fs;
 use std::os::fd::AsFd;

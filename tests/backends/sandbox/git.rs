@@ -7,7 +7,7 @@ use crate::backends::BackendFixture;
 use crate::support::*;
 
 /// A repository whose owner has a name, ignore rules and a login in their home.
-fn repository(more: &str) -> BackendFixture {
+pub fn repository(more: &str) -> BackendFixture {
     let fixture = BackendFixture::new(sandbox, more);
     sh(
         &fixture.hermes,
@@ -21,7 +21,7 @@ fn repository(more: &str) -> BackendFixture {
     fixture
 }
 
-fn agent_in<'a>(hermes: &'a Hermes, folder: &Path) -> ScriptedAgent<'a> {
+pub fn agent_in<'a>(hermes: &'a Hermes, folder: &Path) -> ScriptedAgent<'a> {
     ScriptedAgent::with(hermes, json!({"cwd": folder, "env": Value::from_iter(hermes.env())}))
 }
 

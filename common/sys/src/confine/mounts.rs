@@ -78,15 +78,24 @@ pub fn bind(source: BorrowedFd<'_>, target: BorrowedFd<'_>, read_only: bool) -> 
 /// Mounts a file, a folder or a link on itself, so that it cannot be renamed, replaced or removed.
 /// Does nothing if it is missing, or a mount point already.
 pub fn pin(path: &Path, read_only: bool) -> io::Result<()> {
+    pin_with_retries(path, read_only, 3)
+}
+
+fn pin_with_retries(path: &Path, read_only: bool, retries: u8) -> io::Result<()> {
     let Ok(found) = statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty()) else {
         return Ok(());
     };
     if found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) {
         return Ok(());
     }
-    let file =
-        File::options().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path)?;
-    bind(file.as_fd(), file.as_fd(), read_only)
+    let file = File::options().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path);
+    match file.and_then(|file| bind(file.as_fd(), file.as_fd(), read_only)) {
+        // It was replaced or removed just now, so the path is looked at again.
+        Err(error) if error.kind() == io::ErrorKind::NotFound && retries > 0 => {
+            pin_with_retries(path, read_only, retries - 1)
+        }
+        outcome => outcome,
+    }
 }
 
 /// Takes a mount, and all that is mounted in it, out of sight.

@@ -84,6 +84,13 @@ pub fn reap_automatically() -> io::Result<()> {
     Ok(())
 }
 
+/// Has this process outlast a request to end, as the first one of a namespace does.
+pub fn ignore_termination() -> io::Result<()> {
+    // SAFETY: no handler is installed.
+    unsafe { signal(Signal::SIGTERM, SigHandler::SigIgn) }?;
+    Ok(())
+}
+
 /// Returns some other process that this one can see and that still runs.
 pub fn any_other_process() -> Option<ProcessInfo> {
     process::list().find(|info| info.pid != process::own_pid() && !info.is_dead())

@@ -58,6 +58,11 @@ pub enum HelperTask {
     /// Makes the namespace of a worktree.
     MountWorktree(WorktreeMountSpec),
     MountReadOnly(Vec<PathBuf>),
+    /// Keeps the protected paths mounted until the sandbox's first process has exited.
+    WatchSandbox {
+        init: i32,
+        lease_file: PathBuf,
+    },
 }
 
 /// The namespaces that a shell runs in.

@@ -21,7 +21,7 @@ use super::entry::{
     FIRST_NAMESPACE_FD, FLAG, HelperSpec, HelperTask, LEASE_FD, NO_DIRECTORY, PROGRAM_FD, SPEC_FD,
 };
 use super::worktree::MountedLayer;
-use crate::sandbox::{Protection, init};
+use crate::sandbox::{Protection, init, watcher};
 
 const FAILED: u8 = 125;
 
@@ -61,6 +61,9 @@ fn run() -> Result<u8> {
             mount_each(&mounter, &overlays);
             mounts::detach(&staging)?;
         }
+        HelperTask::WatchSandbox { init, lease_file } => {
+            return watcher::run(namespaces, init, &lease_file).map(|()| 0);
+        }
         HelperTask::MountWorktree(spec) => spec.mount()?,
         HelperTask::MountReadOnly(paths) => {
             enter()?;
@@ -95,9 +98,11 @@ fn run_in_sandbox(
     env: &Env,
     cwd: &Path,
 ) -> Result<u8> {
-    let _lease = inherited(LEASE_FD)?;
+    let lease = File::from(inherited(LEASE_FD)?);
     let _ = set_own_name("hermes-sandbox");
     let missing = protection.apply()?;
+    // The watcher learns of a path only now, so that the two do not mount over each other.
+    protection.publish(&lease).context("cannot write the sandbox's lease file")?;
     pid_namespace::set_private(true)?;
     let Some(child) = pid_namespace::fork_with_same_id().context("the sandbox has ended")? else {
         namespaces.enter_inner_user()?;

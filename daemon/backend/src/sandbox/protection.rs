@@ -2,8 +2,9 @@
 //! would run its code, and git's records of the person's other worktrees.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io::{self, BufReader, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -11,6 +12,10 @@ use hermes_sys::confine::mounts;
 use serde::{Deserialize, Serialize};
 
 use super::view::is_worktree_config_on;
+use super::worktree_records::WorktreeRecords;
+
+/// A lease file starts with the identity of the sandbox, and has its latest protection from here on.
+const LEASE_OFFSET: u64 = 1024;
 
 /// Hermes and other agents take hooks, servers and rights from these.
 pub const AGENT_SETTINGS: [&str; 8] = [
@@ -24,8 +29,8 @@ pub const AGENT_SETTINGS: [&str; 8] = [
     "opencode.jsonc",
 ];
 
-/// The protected paths at the start of one command. They are mounted anew for each, since a file
-/// that the person replaces loses its mount.
+/// The protected paths at the start of one command. The sandbox's watcher keeps them mounted
+/// until the next command starts.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Protection {
     /// Whether each path is read-only, or is a folder on the way that only must stay in its place.
@@ -35,6 +40,7 @@ pub struct Protection {
     pub missing: Vec<PathBuf>,
     /// Git's paths that do not exist. They are made, so that something can be mounted there.
     pub placeholders: BTreeMap<PathBuf, Placeholder>,
+    pub worktree_records: Option<WorktreeRecords>,
 }
 
 /// What is made, empty, at a protected path.
@@ -52,7 +58,7 @@ impl Placeholder {
     fn make(&self, path: &Path) -> io::Result<()> {
         let Self::File { ignored_by } = self else { return fs::create_dir_all(path) };
         path.parent().map(fs::create_dir_all).transpose()?;
-        fs::File::create_new(path)?;
+        File::create_new(path)?;
         // Opening a pipe that a command has put there would block.
         let usable = ignored_by.as_ref().filter(|(rules, _)| rules.is_file() || !exists(rules));
         let Some((rules, name)) = usable else { return Ok(()) };
@@ -61,7 +67,7 @@ impl Placeholder {
             rule.extend("\\*?[ ".contains(next).then_some('\\').into_iter().chain([next]));
         }
         rules.parent().map(fs::create_dir_all).transpose()?;
-        writeln!(fs::File::options().append(true).create(true).open(rules)?, "{rule}")
+        writeln!(File::options().append(true).create(true).open(rules)?, "{rule}")
     }
 }
 
@@ -84,6 +90,22 @@ impl Protection {
         }
         let missing = self.missing.iter().map(PathBuf::as_path);
         Ok(missing.filter(|path| path.symlink_metadata().is_err()).collect())
+    }
+
+    /// Hands this to the sandbox's watcher, which is not woken if it has the same already.
+    pub fn publish(&self, lease: &File) -> io::Result<()> {
+        let text = serde_json::to_vec(self)?;
+        let mut known = vec![0; text.len()];
+        if lease.read_exact_at(&mut known, LEASE_OFFSET).is_ok() && known == text {
+            return Ok(());
+        }
+        lease.write_all_at(&text, LEASE_OFFSET)
+    }
+
+    /// Reads what was published last, and ignores the rest of a longer text from before.
+    pub fn published(mut lease: &File) -> Option<Self> {
+        lease.seek(SeekFrom::Start(LEASE_OFFSET)).ok()?;
+        Self::deserialize(&mut serde_json::Deserializer::from_reader(BufReader::new(lease))).ok()
     }
 
     /// Runs in the helper, after the command, and says what has appeared at a missing path. That

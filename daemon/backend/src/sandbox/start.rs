@@ -14,6 +14,7 @@ use hermes_proto::ids::AgentId;
 use hermes_sys::confine::namespaces::Namespaces;
 use hermes_sys::fs::memory_file;
 use hermes_sys::process::{Child, ProcessInfo, ProcessKey};
+use serde::Deserialize;
 use tokio::runtime::Handle;
 
 use super::caches::CacheOverlays;
@@ -76,7 +77,10 @@ impl Bubblewrap {
         }
         let file = self.view.session_folder.join(format!("lease-{key:x}"));
         let lease = take_lease(&file)?;
-        let recorded = serde_json::from_slice::<ProcessIdentity>(&std::fs::read(&file)?).ok();
+        // The protection follows the identity in that file.
+        let text = std::fs::read(&file)?;
+        let recorded =
+            ProcessIdentity::deserialize(&mut serde_json::Deserializer::from_slice(&text)).ok();
         let running = recorded.as_ref().and_then(tracker::key_of).filter(|it| it.alive().is_some());
         let none = Namespaces::default();
         let within = worktree.as_ref().map_or(&none, |mounted| &mounted.namespaces);
@@ -162,7 +166,7 @@ impl Bubblewrap {
             removable: Vec::new(),
         };
         let own = descriptors_for(within, task)?;
-        let launch = HelperLaunch { own, more: descriptors, program: argv, env };
+        let launch = HelperLaunch { own, more: descriptors, program: argv, env: env.clone() };
         launch.run_until_ready(spawner).context(START_FAILURE)?;
         drop(launch);
 
@@ -172,6 +176,12 @@ impl Bubblewrap {
         let init = pid.and_then(|pid| ProcessInfo::of(pid as i32)).context(START_FAILURE)?;
         if let Some(caches) = caches {
             caches.mount(&Namespaces::of(init.pid)?)?;
+        }
+        if !read_only {
+            let task = HelperTask::WatchSandbox { init: init.pid, lease_file: lease_file.into() };
+            let own = descriptors_for(&Namespaces::of(init.pid)?, task)?;
+            let launch = HelperLaunch { own, more: Vec::new(), program: Vec::new(), env };
+            launch.run_until_ready(spawner).context("cannot start the sandbox's watcher")?;
         }
         Ok(init.key())
     }

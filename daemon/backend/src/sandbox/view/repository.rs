@@ -13,6 +13,7 @@ use super::{Mount, SandboxView};
 use crate::files::open_unfollowed;
 use crate::protected_folders::ProtectedFolders;
 use crate::sandbox::protection::{AGENT_SETTINGS, Placeholder, Protection};
+use crate::sandbox::worktree_records::WorktreeRecords;
 
 /// Each of these in a git folder names programs, or leads to a folder that does.
 const GIT_SETTINGS: [&str; 4] = ["commondir", "config", "config.worktree", "hooks"];
@@ -99,7 +100,11 @@ impl SandboxView {
             paths.push(self.start_dir.join(".git"));
         }
         paths.retain(|path| !self.opened.contains(path) && self.has_writable_mount(path));
-        let mut protection = Protection::default();
+        let worktree_records = self.repository.clone().map(|it| WorktreeRecords {
+            common_dir: it.common_dir,
+            kept_writable: [it.top, it.git_dir].into_iter().chain(self.opened.clone()).collect(),
+        });
+        let mut protection = Protection { worktree_records, ..Protection::default() };
         for path in paths {
             if path.symlink_metadata().is_err() {
                 let Some(placeholder) = placeholders.get(&path) else {
