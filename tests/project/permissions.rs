@@ -66,6 +66,13 @@ fn the_projects_and_the_persons_deny_rules_hold_without_trust_and_under_any_poli
 }
 
 #[test]
+fn a_rule_against_reading_holds_for_what_a_wildcard_stands_for() {
+    let hermes = with_permissions(json!({"deny": ["Read(./private/**)"]}));
+    let calls = [shell("cat */plan.txt"), shell("cat *.txt")];
+    assert_eq!(blocked(&hermes, &["-z"], &calls), [true, false]);
+}
+
+#[test]
 fn a_rule_against_reading_holds_for_the_git_commands_that_print_the_file() {
     let hermes = with_permissions(json!({"deny": ["Read(./private/**)"]}));
     let denied = [

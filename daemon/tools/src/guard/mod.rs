@@ -86,6 +86,11 @@ pub async fn command_with_targets(
         analysis.written.push(text.trim().to_owned());
     }
     let permissions = Permissions::of(cx);
+    if permissions.limits(RuleTarget::Read) {
+        let patterns = analysis.reads.clone();
+        let expand = move || Vec::from_iter(patterns.iter().filter_map(|it| targets::matches(it)));
+        analysis.reads.extend(tasks::spawn_blocking(expand).await?.concat());
+    }
     let against = permissions.against_script(&analysis, text);
     let is_store =
         |path: &PathBuf| path.ends_with(TRUST_FILE) && protected_paths(cx).is_trust_store(path);

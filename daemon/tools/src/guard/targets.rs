@@ -72,16 +72,19 @@ fn wildcard(pattern: &Path) -> Option<&str> {
     pattern.to_str().filter(|text| text.contains(['*', '?', '[']) && !pattern.exists())
 }
 
-/// The paths that a pattern means, with linked folders resolved. A write also follows a link at the
-/// end.
-fn expand(effect: &WriteEffect, pattern: &Path) -> Vec<PathBuf> {
+/// The files that a pattern with a wildcard stands for now.
+pub fn matches(pattern: &Path) -> Option<Vec<PathBuf>> {
     let options =
         glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     // To the shell, two stars are one.
-    let matches =
-        wildcard(pattern).and_then(|text| glob::glob_with(&text.replace("**", "*"), options).ok());
-    let mut paths =
-        matches.map_or(vec![pattern.into()], |all| all.flatten().take(MAX_FILES).collect());
+    let all = glob::glob_with(&wildcard(pattern)?.replace("**", "*"), options).ok()?;
+    Some(all.flatten().take(MAX_FILES).collect())
+}
+
+/// The paths that a pattern means, with linked folders resolved. A write also follows a link at the
+/// end.
+fn expand(effect: &WriteEffect, pattern: &Path) -> Vec<PathBuf> {
+    let mut paths = matches(pattern).unwrap_or_else(|| vec![pattern.into()]);
     if let WriteEffect::CopyFrom(source) = effect {
         paths = files_in(source)
             .iter()
