@@ -5,7 +5,7 @@ use hermes_core::board::{CardRecord, Kanban};
 use hermes_proto::error::Error;
 use hermes_proto::hint::HERMES;
 use hermes_proto::ids::CardId;
-use hermes_proto::kanban::{Landing, LandingStatus, Worker};
+use hermes_proto::kanban::{Landing, LandingStatus, Worker, WorkspaceKind};
 use hermes_proto::methods::{Discard, Merge, MergeStatus, Merged};
 use hermes_proto::text::one_line;
 
@@ -39,7 +39,13 @@ pub async fn land_next(board: Board<'_>) -> Result<(), Error> {
     }
     let landing = match (refusal, &card.holder) {
         (Some(cause), _) => refused(cause),
-        (None, None) => Landing::default(),
+        (None, None) => {
+            let is_in_place = card.view.workspace_kind != WorkspaceKind::Worktree;
+            let folder = card.view.workspace_path.as_ref().filter(|_| is_in_place);
+            let note =
+                folder.map(|it| format!("It has no worktree; its files are in {}.", it.display()));
+            Landing { notes: Vec::from_iter(note), ..Landing::default() }
+        }
         (None, Some(holder)) => match merge(board, &card, holder, reviewed).await {
             Ok(merged)
                 if merged.subagent_ids.is_empty()
