@@ -29,22 +29,23 @@ fn the_check_follows_a_process_that_is_to_wake_the_agent_even_across_a_crash() {
 }
 
 #[test]
-fn the_agent_is_told_when_a_watched_process_ends_without_a_match() {
-    let latch = Latch::new();
-    let hermes = starting(json!({"command": latch.command(), "watch_patterns": ["READY"]}));
-    let client = hermes.start(&["-z", "serve"]);
+fn the_check_goes_on_when_a_person_stops_that_process() {
+    let tests = Sleeper::new();
+    let hermes = starting(json!({"command": tests.to_string(), "notify_on_complete": true}));
+    let client = hermes.start(&["-z", "test", "--check", "true"]);
     client.wait_for(WAITS);
-    latch.open();
+    let process = hermes.model.last("test").last_result()["session_id"].take();
+    hermes.run(&["stop", process.text()]).ok();
     client.finish().ok();
-    assert_contains(&hermes.model.last("serve").last_text(), "that you waited for has ended");
+    assert_eq!(hermes.model.requests_of("test").len(), 3);
 }
 
 #[test]
-fn a_watched_server_is_waited_for_until_its_first_match() {
-    let command = format!("echo READY; {}", Sleeper::new());
-    let hermes = starting(json!({"command": command, "watch_patterns": ["READY"]}));
-    assert_eq!(hermes.json(&["-z", "serve"])["processes"][0]["command"], command);
-    assert_eq!(hermes.model.last("serve").times_told("matched \"READY\""), 1);
+fn a_check_does_not_wait_for_a_watched_server() {
+    let server = Sleeper::new().to_string();
+    let hermes = starting(json!({"command": server, "watch_patterns": ["ERROR"]}));
+    let outcome = hermes.json(&["-z", "serve", "--check", "true"]);
+    assert_eq!(outcome["processes"][0]["command"], server);
 }
 
 #[test]
@@ -63,7 +64,8 @@ fn a_timeout_ends_the_wait_and_the_process() {
     let tests = Sleeper::new();
     let hermes = starting(json!({"command": tests.to_string(), "notify_on_complete": true}));
     hermes.start_daemon();
-    let outcome = hermes.run(&["-z", "test", "--timeout", "2", "--json"]).exits(124).json();
+    let arguments = ["-z", "test", "--check", "true", "--timeout", "2", "--json"];
+    let outcome = hermes.run(&arguments).exits(124).json();
     assert_eq!((outcome["status"].text(), &outcome["processes"]), ("timeout", &Value::Null));
     assert!(!tests.is_running());
 }

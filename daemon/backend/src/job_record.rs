@@ -83,11 +83,6 @@ impl JobRecord {
         self.unsent.last().cloned()
     }
 
-    /// Whether its agent has asked to be woken by it.
-    pub fn is_watched(&self) -> bool {
-        self.on_complete || self.watch.has_patterns()
-    }
-
     pub fn key(&self) -> Option<ProcessKey> {
         self.shell.as_ref().and_then(key_of)
     }

@@ -28,7 +28,7 @@ const MAX_ENDED: usize = 32;
 
 /// The notices of all background processes, in order. Each comes again after a restart, until its
 /// process is told that it [is sent](BackgroundProcess::notice_sent). `None` stands for the end of
-/// a watched process that has nothing to tell its agent.
+/// a process with `on_complete` that has nothing to tell its agent.
 pub type Notices = mpsc::UnboundedReceiver<(Arc<BackgroundProcess>, Option<Notice>)>;
 
 /// The background processes of all agents.

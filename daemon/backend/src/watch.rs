@@ -30,10 +30,6 @@ impl PatternWatcher {
         Self { patterns, ..Self::default() }
     }
 
-    pub fn has_patterns(&self) -> bool {
-        !self.patterns.is_empty()
-    }
-
     /// Whether a match went unreported, so that the process's end is worth a message.
     pub fn has_unreported_match(&self) -> bool {
         self.has_unreported_match

@@ -18,11 +18,11 @@ const NOTICE: &str = "notice";
 /// view never replaces a newer one.
 pub(super) fn note_processes(tree: &mut Tree, backends: &Backends, root: &AgentId) {
     let jobs = backends.jobs().of(root);
-    let waker = jobs.iter().rfind(|job| job.will_wake(|key| tree.has_run(NOTICE, key)));
+    let awaited = jobs.iter().rfind(|job| job.will_wake(|key| tree.has_run(NOTICE, key)));
     let running = jobs.iter().filter(|job| job.ending().is_none());
     let running =
         running.map(|job| ProcessSummary { id: job.id.clone(), command: job.command.clone() });
-    tree.note_processes(running.collect(), waker.map(|job| job.started_at));
+    tree.note_processes(running.collect(), awaited.map(|job| job.started_at));
 }
 
 impl Sessions {

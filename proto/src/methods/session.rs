@@ -52,7 +52,7 @@ params! {
         pub next_turn: Option<bool>,
         pub images: Option<Vec<Image>>,
         /// No further prompt will follow: delegation blocks by default, nobody answers `clarify`, and
-        /// the turn waits for the background processes that are to wake the root.
+        /// a check waits for the background processes whose end is to wake the root.
         pub oneshot: Option<bool>,
         /// Stops the session after this long, as `timeout`, unless it is quiet or paused for a person
         /// by then. A later prompt that gives this or `oneshot` replaces it.

@@ -91,13 +91,12 @@ impl BackgroundProcess {
         lock(&self.record).ending
     }
 
-    /// Whether its agent has yet to hear of the end or the first match that it asked for.
+    /// Whether its agent has yet to hear of the end that it asked for.
     /// `is_delivered` says by its key whether a notice has reached the agent's inbox.
     pub fn will_wake(&self, is_delivered: impl Fn(&str) -> bool) -> bool {
         let record = lock(&self.record);
-        // A server never ends, so patterns are waited for only until one has matched.
-        let is_due = record.ending.is_none() && (record.on_complete || record.notices_made == 0);
-        record.is_watched() && (is_due || record.unsent.iter().any(|it| !is_delivered(&it.key)))
+        let is_on_its_way = record.unsent.iter().any(|it| !is_delivered(&it.key));
+        record.on_complete && (record.ending.is_none() || is_on_its_way)
     }
 
     pub fn uptime(&self) -> Duration {
@@ -264,7 +263,7 @@ impl BackgroundProcess {
         let mut record = lock(&self.record);
         let notice = change(&mut record);
         record.save(&self.context.home);
-        if notice.is_some() || (record.ending.is_some() && record.is_watched()) {
+        if notice.is_some() || (record.ending.is_some() && record.on_complete) {
             let _ = self.context.notices.send((self.clone(), notice));
         }
     }

@@ -194,9 +194,9 @@ pub struct AgentRun {
     /// Its last reply has yet to be checked against its `output_schema`.
     #[serde(skip_serializing_if = "is_default")]
     pub needs_validation: bool,
-    /// A background process that a root started in this turn has yet to wake it.
+    /// A one-shot's check waits until then for a background process of this turn to end.
     #[serde(skip_serializing_if = "is_default")]
-    pub expects_wake: bool,
+    pub check_waits_until: Option<f64>,
     /// The JSON in its last reply that fits that schema, as text.
     #[serde(skip_serializing_if = "is_default")]
     pub output: Option<String>,

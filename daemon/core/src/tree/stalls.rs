@@ -12,6 +12,7 @@ impl Tree {
     /// The answer to `Effect::Wake`.
     pub fn wake(&mut self) {
         self.stop_if_timed_out();
+        self.end_wait_if_due();
         let (now, interval) = (self.now, self.session.setup.limits.probe_interval_seconds);
         let mut probed = BTreeSet::new();
         let due = Vec::from_iter(self.timed_pauses().filter(|&(_, time)| time <= now));
@@ -50,7 +51,7 @@ impl Tree {
 
     pub(super) fn arm_wake(&mut self) {
         let times = self.timed_pauses().map(|(_, time)| time).chain(self.session.stop_at);
-        let first = times.min_by(f64::total_cmp);
+        let first = times.chain(self.end_of_wait()).min_by(f64::total_cmp);
         self.pending.effects.extend(first.map(|time| Effect::Wake { time }));
     }
 
