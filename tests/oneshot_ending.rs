@@ -60,6 +60,24 @@ fn a_server_that_is_left_running_is_named() {
 }
 
 #[test]
+fn a_process_is_named_without_a_secret_that_was_learned_after_its_start() {
+    const SECRET: &str = "Later77Known99xyz";
+    let server = Sleeper::new();
+    let command = format!("{server}; echo {SECRET}");
+    let hermes = Hermes::new(move |request| match request.step() {
+        0 => Reply::call("terminal", json!({"command": command, "background": true})),
+        1 => {
+            let content = format!("X_TOKEN={SECRET}\n");
+            Reply::call("write_file", json!({"path": ".env.local", "content": content}))
+        }
+        2 => Reply::call("terminal", json!({"command": "cat .env.local"})),
+        _ => Reply::text("done"),
+    });
+    let outcome = hermes.json(&["-z", "serve"]);
+    assert_eq!(outcome["processes"][0]["command"], format!("{server}; echo [redacted:X_TOKEN]"));
+}
+
+#[test]
 fn a_timeout_ends_the_wait_and_the_process() {
     let tests = Sleeper::new();
     let hermes = starting(json!({"command": tests.to_string(), "notify_on_complete": true}));

@@ -9,6 +9,7 @@ use hermes_core::tree::Tree;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::session::ProcessSummary;
 
+use super::context_cache::ContextCache;
 use super::{OnSaveFailure, Sessions};
 
 /// The method under which a tree remembers the notices that it has taken.
@@ -16,12 +17,18 @@ const NOTICE: &str = "notice";
 
 /// Tells the tree of its root's processes. This runs inside the tree's command, so that an older
 /// view never replaces a newer one.
-pub(super) fn note_processes(tree: &mut Tree, backends: &Backends, root: &AgentId) {
+pub(super) fn note_processes(
+    tree: &mut Tree,
+    backends: &Backends,
+    context: &ContextCache,
+    root: &AgentId,
+) {
     let jobs = backends.jobs().of(root);
     let awaited = jobs.iter().rfind(|job| job.will_wake(|key| tree.has_run(NOTICE, key)));
     let running = jobs.iter().filter(|job| job.ending().is_none());
-    let running =
-        running.map(|job| ProcessSummary { id: job.id.clone(), command: job.command.clone() });
+    // The session may have learned of secrets since a process started.
+    let running = running
+        .map(|job| ProcessSummary { id: job.id.clone(), command: context.mask(&job.command) });
     tree.note_processes(running.collect(), awaited.map(|job| job.started_at));
 }
 
@@ -31,23 +38,23 @@ impl Sessions {
         let Some(mut notices) = self.services.backends.jobs().take_notices() else { return };
         while let Some((job, notice)) = notices.recv().await {
             let (backends, root) = (self.services.backends.clone(), job.session.root());
+            let context = self.cache_of(&job.session).unwrap_or_default();
             let Some(notice) = notice else {
                 drop(self.call(&job.session, OnSaveFailure::Retry, move |tree: &mut Tree| {
-                    note_processes(tree, &backends, &root);
+                    note_processes(tree, &backends, &context, &root);
                     Ok(())
                 }));
                 continue;
             };
             // The session may have learned of secrets since the process started.
-            let masked = self.cache_of(&job.session).map(|cache| cache.mask(&notice.text));
             let (text, agent, key) =
-                (masked.unwrap_or(notice.text), job.agent.clone(), notice.key.clone());
+                (context.mask(&notice.text), job.agent.clone(), notice.key.clone());
             let saved = self.call(&job.session, OnSaveFailure::Retry, move |tree: &mut Tree| {
                 tree.once(NOTICE, Some(&key), |tree| {
                     tree.notify(&agent, text.clone(), notice.wakes);
                     Ok(())
                 })?;
-                note_processes(tree, &backends, &root);
+                note_processes(tree, &backends, &context, &root);
                 Ok(())
             });
             hermes_sys::tasks::spawn(async move {

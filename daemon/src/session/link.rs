@@ -122,9 +122,10 @@ impl SessionLink for AgentLink {
         let blocked = matches!(report, StepReport::Blocked(_));
         let is_root = self.agent == self.session.root();
         let backends = is_root.then(|| self.sessions.services.backends.clone());
+        let context = self.context.clone();
         let step = self.tell_with(Step::durability, move |tree, agent| {
             if let Some(backends) = &backends {
-                background::note_processes(tree, backends, agent);
+                background::note_processes(tree, backends, &context, agent);
             }
             if let Some(names) = &withheld {
                 tree.note_withheld_exports(agent, names.clone());

@@ -94,14 +94,14 @@ async fn run(
             return;
         }
     };
-    let runners = Runners::new(sessions.clone(), id.clone(), context);
+    let runners = Runners::new(sessions.clone(), id.clone(), context.clone());
     let (applied, in_flight, retry_at, clock) = Default::default();
     let mut owner = Owner { sessions, id, tree, runners, applied, in_flight, retry_at, clock };
     let backends = owner.sessions.services.backends.clone();
     let alive_at = owner.sessions.last_heartbeat;
     let root = owner.id.root();
     let recover = move |tree: &mut Tree| {
-        background::note_processes(tree, &backends, &root);
+        background::note_processes(tree, &backends, &context, &root);
         tree.recover(hold, alive_at, &|shell| backends.await_command(shell));
         Ok(())
     };
