@@ -51,6 +51,14 @@ fn a_review_gets_only_what_the_work_has_left_until_the_budget_is_raised() {
 }
 
 #[test]
+fn a_run_that_has_spent_its_budget_does_not_advise_a_command_that_is_refused() {
+    let team = Team::new(follow_card);
+    let id = team.card(json!({"title": "work", "budget": {"tokens": 1000}}));
+    let shown = team.settled(&id, "blocked");
+    assert_eq!(shown["runs"][0]["error"], "it had too little budget left to go on");
+}
+
+#[test]
 fn the_cards_that_a_worker_makes_spend_from_its_budget() {
     let team = Team::new(|it| if title(it) == "part" { costly(49_600) } else { follow_card(it) });
     let make =

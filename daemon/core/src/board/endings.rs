@@ -55,6 +55,11 @@ impl Kanban {
         if let Some(entry) = &report.entry {
             (run.seconds, run.check) = (entry.duration_seconds, entry.check.clone());
             run.error = entry.error.clone().filter(|_| open.stopping.is_none());
+            let is_spent = entry.status == Status::BudgetExhausted && self.payer(id).is_some();
+            if is_spent && outcome != RunOutcome::TimedOut {
+                // The agent's own error advises `resume`, which is refused for a card's run.
+                run.error = run.error.map(|_| "it had too little budget left to go on".into());
+            }
             run.summary = run.summary.or(said.clone());
         }
         if outcome == RunOutcome::NoVerdict {
