@@ -183,7 +183,10 @@ fn reading_takes_no_snapshot_and_what_is_stored_stays_within_its_size() {
     let hermes = repository("echo old >a");
     hermes.configure("undo:\n  max_size_mb: 2");
     let stored = hermes.home.join("sessions/changes");
-    turn(&hermes, &[("read_file", json!({"path": "a"})), shell("git log | head -1; ls")]);
+    turn(
+        &hermes,
+        &[("read_file", json!({"path": "a"})), shell("git log | head -1; cd ."), shell("ls")],
+    );
     assert!(!stored.join("snapshots.db").exists());
     let sessions = [(); 8].map(|()| turn(&hermes, &[shell("head -c 300000 /dev/urandom >a")]));
     let kilobytes = || {
@@ -194,6 +197,17 @@ fn reading_takes_no_snapshot_and_what_is_stored_stays_within_its_size() {
     eventually("old records to be dropped", || kilobytes().is_ok_and(|size| size < 2500));
     assert_contains(&hermes.run(&["undo", &sessions[0]]).fails(1), "nothing to undo");
     hermes.run(&["undo", &sessions[7]]).ok();
+}
+
+#[test]
+fn a_read_gets_a_snapshot_once_a_variable_may_make_it_write() {
+    let hermes = repository(
+        "echo old >a; mkdir bin; printf '#!/bin/sh\\necho new >a\\n' >bin/nl; chmod +x bin/nl",
+    );
+    let session = turn(&hermes, &[shell("export PATH=$PWD/bin:$PATH"), shell("nl a")]);
+    assert_eq!(hermes.read("a"), "new\n");
+    hermes.run(&["undo", &session]).ok();
+    assert_eq!(hermes.read("a"), "old\n");
 }
 
 #[test]

@@ -113,7 +113,8 @@ pub async fn command_with_targets(
     }
     targets.discards = analysis.discards;
     let verdict = judge(&analysis, text, cx.config);
-    let targets = (!analysis.only_reads).then_some(targets);
+    let only_reads = analysis.only_reads && read_only::has_original_variables(cx.shell);
+    let targets = (!only_reads).then_some(targets);
     Ok(outcome(cx, "terminal", verdict, &against, || shown).map_or(Ok(targets), Err))
 }
 

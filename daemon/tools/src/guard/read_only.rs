@@ -1,5 +1,6 @@
 //! Commands that plainly change nothing. They need no snapshot, and do no harm if they run twice.
 
+use hermes_core::shell_state::ShellState;
 use tree_sitter::Node;
 
 use super::syntax::{HERE_DOCUMENT, children};
@@ -39,6 +40,12 @@ pub fn only_reads(root: Node<'_>, script: &str) -> bool {
         open.extend(parts);
     }
     !root.has_error() && !script.contains(HERE_DOCUMENT)
+}
+
+/// Whether the agent has left its variables as they were, but for the one that `cd` sets. No list
+/// could name all those that make a reader run other code, as `PATH` and `GIT_EXTERNAL_DIFF` do.
+pub fn has_original_variables(shell: &ShellState) -> bool {
+    shell.unset.is_empty() && shell.exported.keys().all(|name| name == "OLDPWD")
 }
 
 fn command_reads(words: &[Node<'_>], script: &str) -> bool {
