@@ -251,6 +251,23 @@ fn a_command_does_not_bring_along_a_denied_file() {
 }
 
 #[test]
+fn rules_do_not_import_a_denied_file() {
+    let hermes = quiet(&[
+        (SETTINGS, r#"{"permissions": {"deny": ["Read(./private/**)", "Read(../**)"]}}"#),
+        ("CLAUDE.md", "See @private/plan.md and @link.md and @open.md now"),
+        ("private/plan.md", "word PLAN"),
+        ("open.md", "word OPEN"),
+    ]);
+    std::os::unix::fs::symlink("private/plan.md", hermes.project.join("link.md")).unwrap();
+    hermes.run(&["-z", "hello"]).exits(0);
+    let sent = latest(&hermes).body.to_string();
+    assert_contains(&sent, "word OPEN");
+    assert_contains(&sent, "@private/plan.md is not read");
+    assert_lacks(&sent, "word PLAN");
+    assert_contains(&passed_over(&hermes, "CLAUDE.md"), "Read(./private/**)");
+}
+
+#[test]
 fn broken_settings_that_only_allow_do_not_stop_a_session() {
     let hermes = quiet(&[(SETTINGS, r#"{"permissions": {"allow": ["Bash""#)]);
     hermes.run(&["-z", "hello"]).exits(0);

@@ -15,6 +15,7 @@ pub mod lock;
 pub mod mcp_catalog;
 mod parameters;
 mod paths;
+pub mod pattern;
 mod profile_description;
 pub mod project;
 pub mod project_file;

@@ -116,6 +116,14 @@ impl<'a> Project<'a> {
         self.cwd.ancestors().take_while(|folder| folder.starts_with(&self.root))
     }
 
+    /// The folders whose limits hold here. Those of a repository also hold in its submodules, and in
+    /// one that is made within it.
+    fn limiting_layers(&self) -> impl Iterator<Item = &Path> {
+        let outermost = self.root.ancestors().filter(|above| above.join(".git").exists()).last();
+        let outermost = outermost.unwrap_or(&self.root);
+        self.cwd.ancestors().take_while(move |layer| layer.starts_with(outermost))
+    }
+
     /// The folders such as `.claude` that exist, the nearest first.
     pub fn tool_folders(&self) -> &[PathBuf] {
         self.tool_folders.get_or_init(|| {

@@ -57,13 +57,9 @@ impl Settings {
 impl Project<'_> {
     /// A broken file is an error, since it may hold limits.
     pub fn own_config(&self) -> Result<ProjectConfig> {
-        let mut own = ProjectConfig::default();
-        // The limits of a repository also hold in its submodules, and in one that is made within it.
-        let outermost = self.root.ancestors().filter(|above| above.join(".git").exists()).last();
-        let outermost = outermost.unwrap_or(&self.root);
-        let layers = self.cwd.ancestors().take_while(|layer| layer.starts_with(outermost));
-        own.tool_rules = self.claude_rules(layers.clone())?;
-        for layer in layers {
+        let mut own =
+            ProjectConfig { tool_rules: self.permission_rules()?, ..ProjectConfig::default() };
+        for layer in self.limiting_layers() {
             let folder = layer.join(".hermes");
             let path = folder.join("config.yaml");
             if path.symlink_metadata().is_err() || self.is_profile(&folder) {

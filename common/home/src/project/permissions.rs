@@ -21,18 +21,10 @@ const EVERY_TOOL: &str = "bash read edit webfetch websearch agent skill mcp__*";
 const MINOR_TOOLS: [&str; 3] = ["multiedit", "notebookedit", "notebookread"];
 
 impl Project<'_> {
-    /// The `ask` and `deny` rules for this folder, where no session's settings are at hand.
+    /// The `ask` and `deny` rules of the person's settings and of the project's.
     pub fn permission_rules(&self) -> Result<Vec<ToolRule>> {
-        self.claude_rules(self.cwd.ancestors().take_while(|it| it.starts_with(&self.root)))
-    }
-
-    /// The `ask` and `deny` rules of the person's settings, and of those in these folders.
-    pub(super) fn claude_rules<'p>(
-        &self,
-        folders: impl Iterator<Item = &'p Path>,
-    ) -> Result<Vec<ToolRule>> {
         let mut files = Vec::new();
-        for folder in folders {
+        for folder in self.limiting_layers() {
             files.extend(CLAUDE_FILES.map(|name| (folder.join(name), folder.to_owned())));
         }
         let personal = user_home().ok().map(|user| user.join(CLAUDE_FILES[0]));

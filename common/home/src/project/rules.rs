@@ -1,16 +1,19 @@
 //! A project's instructions for agents, in layers: `AGENTS.md` and its kin, and what they import.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
+use hermes_proto::tool_rule::{RuleEffect, RuleTarget, ToolRule};
 use serde::Serialize;
 
 use super::files::{Origin, Source};
 use super::mentions::mentions;
 use super::{Cause, Project, excerpt};
-use crate::injection_scan;
+use crate::pattern::rule_covers;
 use crate::skills::front_matter;
+use crate::{expand_tilde, injection_scan, normalize};
 
 /// A folder's rules are the first of these that it has.
 const NAMES: [&str; 8] = [
@@ -134,6 +137,8 @@ struct RuleReader<'a> {
     files: Vec<RuleFile>,
     /// The real paths of the files that have been read, which also ends a cycle of imports.
     seen: HashSet<PathBuf>,
+    /// The settings are read only once a file imports another.
+    permissions: OnceCell<anyhow::Result<Vec<ToolRule>>>,
     allowance: usize,
     folder: PathBuf,
     /// The characters that are left for that folder.
@@ -147,6 +152,7 @@ impl<'a> RuleReader<'a> {
             project,
             files,
             seen,
+            permissions: OnceCell::new(),
             allowance: excerpt::allowance(project.config),
             folder,
             room: 0,
@@ -250,6 +256,20 @@ impl<'a> RuleReader<'a> {
         Some(text)
     }
 
+    /// Why the settings keep a file from the model. `names` are its paths, with and without its
+    /// links followed.
+    fn denial(&self, names: &[&Path]) -> Option<String> {
+        let rules = match self.permissions.get_or_init(|| self.project.permission_rules()) {
+            Ok(rules) => rules,
+            Err(error) => return Some(error.to_string()),
+        };
+        let rule = rules.iter().find(|rule| {
+            (rule.effect, rule.target) == (RuleEffect::Deny, RuleTarget::Read)
+                && names.iter().any(|name| rule_covers(rule, &[*name], None))
+        })?;
+        Some(format!("the user forbids it (`{}` in {})", rule.written, rule.file.display()))
+    }
+
     fn add(
         &mut self,
         path: &Path,
@@ -284,7 +304,10 @@ impl<'a> RuleReader<'a> {
             let Some(target) = found.filter(|it| it.is_file() && !self.seen.contains(it)) else {
                 continue;
             };
-            if depth == MAX_IMPORT_DEPTH {
+            let named = normalize(&from[0].join(expand_tilde(mention.as_str(), None)));
+            if let Some(denial) = self.denial(&[named.as_path(), target.as_path()]) {
+                project.pass_over(path, Cause::Broken, format!("@{mention} is not read: {denial}"));
+            } else if depth == MAX_IMPORT_DEPTH {
                 let reason = format!("@{mention} is more than {MAX_IMPORT_DEPTH} imports deep");
                 project.pass_over(path, Cause::Unused, reason);
             } else if project.may_import(path, &mention, &target)

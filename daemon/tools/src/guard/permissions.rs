@@ -105,15 +105,12 @@ impl Permissions {
             path.strip_prefix(alias).map_or_else(|_| path.clone(), |inner| folder.join(inner))
         });
         let in_worktree = self.worktree.as_ref().is_some_and(|own| given.starts_with(own));
-        let paths = [if in_worktree { &in_checkout } else { &given }, &in_checkout];
+        let paths =
+            [if in_worktree { &in_checkout } else { &given }, &in_checkout].map(PathBuf::as_path);
         let is_in = |folder: &PathBuf| paths.iter().any(|path| path.starts_with(folder));
         let own_files = self.own_files.as_ref().filter(|_| target == RuleTarget::Read);
-        let home = own_files.filter(|(_, folders)| folders.iter().any(is_in)).map(|it| &it.0);
-        self.against(target, with_default, &|rule| {
-            let covers = |path: &PathBuf| pattern::matches_path(&rule.pattern, path);
-            let project = rule.except.as_ref().filter(|folder| is_in(folder));
-            paths.into_iter().any(covers) && !project.into_iter().chain(home).any(covers)
-        })
+        let home = own_files.filter(|(_, folders)| folders.iter().any(is_in)).map(|it| &*it.0);
+        self.against(target, with_default, &|rule| pattern::rule_covers(rule, &paths, home))
     }
 
     /// Of each list, the last rule that matches, unless it allows.

@@ -3,6 +3,8 @@
 
 use std::path::Path;
 
+use hermes_proto::tool_rule::ToolRule;
+
 /// Matches as Claude Code does: `git push *` and `git push:*` also take a bare `git push`.
 pub fn matches_command(pattern: &str, command: &str) -> bool {
     let start = pattern.strip_suffix(":*").or(pattern.strip_suffix(" *"));
@@ -10,8 +12,16 @@ pub fn matches_command(pattern: &str, command: &str) -> bool {
         || start.is_some_and(|it| matches(it, command) || matches(&format!("{it} *"), command))
 }
 
+/// Whether a rule holds for the file that has these paths. One that covers all of `spared`, a folder
+/// around the file, does not.
+pub fn rule_covers(rule: &ToolRule, paths: &[&Path], spared: Option<&Path>) -> bool {
+    let covers = |path: &Path| matches_path(&rule.pattern, path);
+    let project = rule.except.as_deref().filter(|it| paths.iter().any(|path| path.starts_with(it)));
+    paths.iter().copied().any(covers) && !project.into_iter().chain(spared).any(covers)
+}
+
 /// Whether an absolute pattern matches the path or a folder above it. Only `**` crosses slashes.
-pub fn matches_path(pattern: &str, path: &Path) -> bool {
+fn matches_path(pattern: &str, path: &Path) -> bool {
     let path = path.to_string_lossy();
     let names = Vec::from_iter(path.split('/').filter(|name| !name.is_empty()));
     // The numbers of names that the pattern so far can have taken, in order.
