@@ -81,6 +81,23 @@ fn what_changes_beside_a_background_process_is_left_unless_forced() {
 }
 
 #[test]
+fn a_child_that_a_command_leaves_is_recorded_like_a_background_process() {
+    let hermes = repository("seq 2 >a; echo old >b");
+    let (mut agent, begun, written) = (ScriptedAgent::new(&hermes), Latch::new(), Latch::new());
+    // The edit is made by a process that starts after the command has returned, and outlives its parent.
+    let child = format!("{}; (sed -i 1d a; {}) &", begun.command(), written.command());
+    let result = agent.call("terminal", json!({"command": format!("({child}) >/dev/null 2>&1 &")}));
+    assert_eq!(result["exit_code"], 0);
+    begun.wait_reached(1);
+    hermes.write("b", "mine\n");
+    begun.open();
+    written.wait_reached(1);
+    let undone = hermes.json(&["undo", &agent.session]);
+    assert_eq!(undone["left"], json!([{"path": "b", "cause": "uncertain"}]));
+    assert_eq!(sh(&hermes, "cat a b"), "1\n2\nmine\n");
+}
+
+#[test]
 fn a_persons_edit_while_no_daemon_ran_is_not_taken_for_the_cut_off_commands() {
     let (hermes, latch) = (repository("echo old | tee a >b"), Latch::new());
     let id = hermes.spawn(&calls_prompt(&[shell(format!("echo new >a; {}", latch.command()))]));

@@ -45,7 +45,8 @@ impl CommandContext {
             let (gone, now) = (self.cwd.clone(), start.workspace.clone());
             return Err(DirectoryGone { gone, now }.into());
         }
-        let mut exit = Exit { code, stopped, hit_limit: !notes.is_empty(), notes, shell: None };
+        let mut exit =
+            Exit { code, stopped, hit_limit: !notes.is_empty(), notes, ..Exit::default() };
         let report = ShellReport::parse(report).zip(self.start.as_ref());
         exit.shell = report.and_then(|(report, start)| start.after(report, &mut exit.notes));
         Ok(exit)

@@ -12,9 +12,9 @@ use hermes_proto::env::Env;
 use hermes_proto::ids::{AgentId, SessionId};
 use tokio_util::sync::CancellationToken;
 
-use crate::ShellProcess;
 use crate::files::Files;
 use crate::jobs::BackgroundProcesses;
+use crate::{LeftoverWatch, ShellProcess};
 
 /// One agent's backend, for the length of one tool call.
 #[async_trait]
@@ -160,6 +160,8 @@ pub struct Exit {
     pub notes: Vec<String>,
     /// Whether a limit on memory or processes struck. The notes say which.
     pub hit_limit: bool,
+    /// What it left running on this machine, as with `server &`.
+    pub leftovers: Option<LeftoverWatch>,
 }
 
 impl Exit {

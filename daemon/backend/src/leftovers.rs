@@ -29,6 +29,35 @@ pub struct Leftover {
     marker: String,
 }
 
+/// The processes that a command left in its group, as they were when it ended.
+pub struct LeftoverWatch {
+    shared: Arc<Shared>,
+    marker: String,
+    left: Vec<ProcessKey>,
+}
+
+impl LeftoverWatch {
+    /// Returns `None` if the command left nothing.
+    pub(crate) fn new(shared: &Arc<Shared>, marker: &str, left: Vec<ProcessKey>) -> Option<Self> {
+        (!left.is_empty()).then(|| Self { shared: shared.clone(), marker: marker.to_owned(), left })
+    }
+
+    /// Keeps `guard` until they have exited, and all that they started.
+    pub fn hold(self, guard: Box<dyn Send>) {
+        let Self { shared, marker, left } = self;
+        hermes_sys::tasks::spawn(async move {
+            shared.tracker.wait_for_exit(&marker, left).await;
+            drop(guard);
+        });
+    }
+}
+
+impl std::fmt::Debug for LeftoverWatch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(&self.left).finish()
+    }
+}
+
 impl Backends {
     /// Returns them oldest first.
     pub async fn leftovers(&self) -> Vec<Leftover> {

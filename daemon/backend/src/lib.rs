@@ -46,7 +46,7 @@ pub use self::contract::{
     Backend, BackendContext, Command, DirectoryGone, Exit, Input, Process, Sink,
 };
 pub use self::helper::{HelperLauncher, HelperProcess};
-pub use self::leftovers::Leftover;
+pub use self::leftovers::{Leftover, LeftoverWatch};
 pub use self::namespaces::helper::serve as serve_namespace_helper;
 pub use self::namespaces::worktree::{
     can_mount as can_mount_worktrees, refusal as worktree_mounts_error,

@@ -20,7 +20,7 @@ use crate::command_context::CommandContext;
 use crate::stream::InputWriter;
 use crate::supervisor::{Link, Reply, Request, Retention, describe_loss};
 use crate::tracker::identity_of;
-use crate::{Exit, Input, Process, Shared, Sink};
+use crate::{Exit, Input, LeftoverWatch, Process, Shared, Sink};
 
 /// A command that is assigned later takes its room in the exchange file from the report.
 const MAX_ASSIGNED_BYTES: usize = 64 * 1024;
@@ -231,8 +231,9 @@ impl ShellProcess {
                 return Err(outcome_unknown(&error));
             }
         };
-        self.shared.tracker.finished(&self.agent, shell).await;
+        let left = self.shared.tracker.finished(&self.agent, shell).await;
         let mut exit = self.context.exit(&ending, &report)?;
+        exit.leftovers = LeftoverWatch::new(&self.shared, &self.context.marker, left);
         if dropped > 0 && self.retention == Retention::Foreground {
             exit.notes
                 .push(format!("Another {dropped} bytes in the middle of the output are lost."));

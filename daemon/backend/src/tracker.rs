@@ -13,7 +13,7 @@ use hermes_core::shell_state::ProcessIdentity;
 use hermes_home::Home;
 use hermes_proto::env::AGENT_MARKER;
 use hermes_proto::ids::AgentId;
-use hermes_sys::process::{self, ProcessInfo, ProcessKey, listening_ports};
+use hermes_sys::process::{self, ProcessHandle, ProcessInfo, ProcessKey, listening_ports};
 use sha2::{Digest, Sha256};
 
 use super::kill::{ProcessKiller, ProcessSelection};
@@ -94,13 +94,31 @@ impl ProcessTracker {
     }
 
     /// Call this once the shell has been reaped. Only a command that left something behind in its
-    /// process group costs a scan.
-    pub async fn finished(&self, agent: &AgentId, shell: ProcessKey) {
+    /// process group costs a scan. Returns what it left, oldest first.
+    pub async fn finished(&self, agent: &AgentId, shell: ProcessKey) -> Vec<ProcessKey> {
+        let mut left = Vec::new();
         if process::group_exists(shell.pid) {
-            let left = self.killer.members(shell.pid).await;
-            self.change_known_members(agent, |known_members| known_members.extend(left));
+            left = self.killer.members(shell.pid).await;
+            self.change_known_members(agent, |known_members| known_members.extend(&left));
         }
         self.forget(agent, shell);
+        left
+    }
+
+    /// Returns once the processes that a command left have exited, and all that they started.
+    pub async fn wait_for_exit(&self, marker: &str, mut left: Vec<ProcessKey>) {
+        while let Some(oldest) = left.first().copied() {
+            // The handle is opened first, so that it cannot be of a later process with that pid.
+            let handle = ProcessHandle::open(oldest.pid);
+            if oldest.alive().is_some() {
+                let Ok(handle) = handle else { return };
+                handle.exited().await;
+            }
+            let selection =
+                ProcessSelection { marked: &|found| found == marker, known_members: &left };
+            let found = self.killer.find(&[selection]).await.concat();
+            left = found.iter().map(ProcessInfo::key).collect();
+        }
     }
 
     pub fn forget(&self, agent: &AgentId, shell: ProcessKey) {

@@ -111,7 +111,7 @@ impl BackgroundProcess {
         lock(&self.record).author.clone()
     }
 
-    /// Keeps `guard` until the process has ended.
+    /// Keeps `guard` until the process has ended, and what it left running.
     pub fn hold(&self, guard: Box<dyn Send>) {
         let record = lock(&self.record);
         *lock(&self.guard) = record.ending.is_none().then_some(guard);
@@ -234,7 +234,12 @@ impl BackgroundProcess {
         }
     }
 
-    fn end(self: &Arc<Self>, exit: Result<Exit>) {
+    fn end(self: &Arc<Self>, mut exit: Result<Exit>) {
+        if let Some(leftovers) = exit.as_mut().ok().and_then(|exit| exit.leftovers.take())
+            && let Some(guard) = lock(&self.guard).take()
+        {
+            leftovers.hold(guard);
+        }
         let (code, killed, failure) = match exit {
             Ok(exit) => (exit.code, exit.stopped, exit.hit_limit.then(|| exit.notes.join(" "))),
             Err(error) => (-1, false, Some(format!("{error:#}"))),

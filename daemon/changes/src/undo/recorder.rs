@@ -233,6 +233,14 @@ impl Recording {
         recorded
     }
 
+    /// Begins to record the same command as one in the background, for what it leaves running.
+    /// Call this before `finish`, so that no edit falls between the two recordings.
+    pub fn continue_in_background(&self) -> Self {
+        let Some(open) = &self.open else { return Self::default() };
+        let RecordedCommand { author, targets, .. } = &open.command.command;
+        open.recorder.begin_command(author.clone(), targets, true)
+    }
+
     pub fn author(&self) -> Option<&EditAuthor> {
         self.open.as_ref().map(|open| &open.command.command.author)
     }

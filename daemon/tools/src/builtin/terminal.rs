@@ -9,7 +9,9 @@ use async_trait::async_trait;
 use hermes_backend::capture::{OutputCapture, Truncation};
 use hermes_backend::jobs::{BackgroundProcess, JobOptions};
 use hermes_backend::watch::PatternWatcher;
-use hermes_backend::{Backends, Command, DirectoryGone, OutcomeUnknown, Process, Retention};
+use hermes_backend::{
+    Backends, Command, DirectoryGone, LeftoverWatch, OutcomeUnknown, Process, Retention,
+};
 use hermes_changes::Recording;
 use hermes_core::shell_state::{ProcessIdentity, ShellState};
 use hermes_core::tool::{CommandResult, Output, ToolResult};
@@ -171,11 +173,12 @@ async fn complete(
             }
         }
         Ok((process, recording)) => {
-            let output = match foreground(cx, process, &request.command, request.timeout).await {
-                Ok(output) => output,
-                Err(error) => failure(cx, error, workdir).await,
+            let ran = foreground(cx, process, &request.command, request.timeout).await;
+            let (output, leftovers) = match ran {
+                Ok(ended) => ended,
+                Err(error) => (failure(cx, error, workdir).await, None),
             };
-            return recording::finish(cx, recording, output).await;
+            return recording::finish_command(cx, recording, leftovers, output).await;
         }
     };
     failure(cx, error, workdir).await
@@ -235,7 +238,7 @@ async fn foreground(
     process: Box<dyn Process>,
     command: &str,
     timeout: Option<u64>,
-) -> Result<Output> {
+) -> Result<(Output, Option<LeftoverWatch>)> {
     let seconds = timeout.unwrap_or(cx.config.terminal.timeout);
     let folder = cx.home.session_files(cx.session);
     let mut capture = OutputCapture::new(cx.masker, output_budget(cx), folder)
@@ -302,7 +305,7 @@ async fn foreground(
         notes.push(format!("{lines} left out; `|& cat -v` shows all."));
     }
     result.note = (!notes.is_empty()).then(|| notes.join(" "));
-    Ok(Output { shell: exit.shell, ..ToolResult::Command(result).into() })
+    Ok((Output { shell: exit.shell, ..ToolResult::Command(result).into() }, exit.leftovers))
 }
 
 fn background(

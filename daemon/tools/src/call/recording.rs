@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use hermes_backend::LeftoverWatch;
 use hermes_changes::{CommandTargets, EditAuthor, HostAccess, RecordedChanges, Recording};
 use hermes_core::file_list::{MAX_FILES, shortened};
 use hermes_core::scope::Scope;
@@ -72,15 +73,31 @@ async fn record(
 }
 
 /// Adds to a call's output what it changed, and what no undo will cover.
-pub async fn finish(cx: &Context<'_>, mut recording: Recording, mut output: Output) -> Output {
+pub async fn finish(cx: &Context<'_>, recording: Recording, output: Output) -> Output {
+    finish_command(cx, recording, None, output).await
+}
+
+/// Like [`finish`], but what the command left running is recorded on, as a background process is.
+pub async fn finish_command(
+    cx: &Context<'_>,
+    mut recording: Recording,
+    leftovers: Option<LeftoverWatch>,
+    mut output: Output,
+) -> Output {
     let mut warnings = std::mem::take(&mut recording.warnings);
     if recording.is_open() {
         let given_up = async {
             cx.cancel.cancelled().await;
             tokio::time::sleep(WAIT_AFTER_STOP).await;
         };
+        let finishing = tasks::spawn_blocking(move || {
+            if let Some(leftovers) = leftovers {
+                leftovers.hold(Box::new(recording.continue_in_background()));
+            }
+            recording.finish()
+        });
         let RecordedChanges { files, warnings: more } = tokio::select! {
-            recorded = tasks::spawn_blocking(|| recording.finish()) => recorded.unwrap_or_default(),
+            recorded = finishing => recorded.unwrap_or_default(),
             () = given_up => RecordedChanges::default(),
         };
         output.files_changed.extend(shortened(files, MAX_FILES));
