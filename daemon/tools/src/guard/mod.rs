@@ -30,7 +30,7 @@ use anyhow::{Result, ensure};
 use hermes_changes::{CommandTargets, list_paths, size_limit};
 use hermes_core::tool::{Output, Question};
 use hermes_home::config::Config;
-pub use hermes_home::pattern;
+use hermes_home::pattern;
 use hermes_home::trust::TRUST_FILE;
 use hermes_proto::event::BlockedBy;
 use hermes_proto::text::{head, one_line};

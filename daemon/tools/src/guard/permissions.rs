@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use hermes_home::normalize;
+use hermes_home::{normalize, pattern};
 use hermes_proto::tool_rule::{RuleEffect, RuleTarget, ToolRule};
 
-use super::{Analysis, pattern};
+use super::Analysis;
 use crate::Context;
 
 /// The lists of rules that bind an agent. A call must pass each of them.

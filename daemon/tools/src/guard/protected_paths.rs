@@ -111,7 +111,8 @@ pub fn takes_project_config(path: &Path) -> bool {
     let names = |path: &Path, name: &str| {
         let written = path.file_name().unwrap_or_default().to_string_lossy();
         // A wildcard does not match a leading dot.
-        written.starts_with('.') == name.starts_with('.') && super::pattern::matches(&written, name)
+        written.starts_with('.') == name.starts_with('.')
+            && hermes_home::pattern::matches(&written, name)
     };
     names(path, ".hermes")
         || names(path, "config.yaml") && path.parent().is_some_and(|it| names(it, ".hermes"))

@@ -218,7 +218,7 @@ pub fn meets(view: &ToolView, condition: &str, commands: &dyn Fn(&str) -> Vec<St
     if !is_edit && view.name != tool && !view.aliases.iter().any(|alias| alias == tool) {
         return false;
     }
-    let matches = crate::guard::pattern::matches;
+    let matches = hermes_home::pattern::matches;
     if let Some(path) = view.input["file_path"].as_str() {
         let pattern = pattern.replace("**/", "*");
         let within =
@@ -226,6 +226,6 @@ pub fn meets(view: &ToolView, condition: &str, commands: &dyn Fn(&str) -> Vec<St
         return matches(&pattern, path) || matches(&within.to_string_lossy(), path);
     }
     let Some(script) = view.input["command"].as_str() else { return true };
-    let fits = |command: &str| crate::guard::pattern::matches_command(pattern, command);
+    let fits = |command: &str| hermes_home::pattern::matches_command(pattern, command);
     fits(script.trim()) || commands(script).iter().any(|command| fits(command))
 }
