@@ -78,6 +78,21 @@ fn a_process_is_named_without_a_secret_that_was_learned_after_its_start() {
 }
 
 #[test]
+fn no_process_wakes_a_run_that_had_a_timeout() {
+    let latch = Latch::new();
+    let hermes = starting(json!({"command": latch.command(), "notify_on_complete": true}));
+    let session = hermes.json(&["-z", "test", "--timeout", "600"])["session_id"].take();
+    latch.open();
+    eventually("the notice to be queued", || {
+        let journal = rusqlite::Connection::open(hermes.home.join("sessions/journal.db")).unwrap();
+        journal.query_row("SELECT 1 FROM inbox", [], |_| Ok(())).is_ok()
+    });
+    hermes.run(&["-r", session.text(), "-z", "again"]).ok();
+    assert_eq!(hermes.model.requests_of("test").len(), 3);
+    assert_eq!(hermes.model.last("test").times_told("exited with code 0"), 1);
+}
+
+#[test]
 fn a_timeout_ends_the_wait_and_the_process() {
     let tests = Sleeper::new();
     let hermes = starting(json!({"command": tests.to_string(), "notify_on_complete": true}));

@@ -39,6 +39,9 @@ pub struct SessionRecord {
     pub working_since: Option<f64>,
     /// The last prompt came from a one-shot.
     pub oneshot: bool,
+    /// That prompt had a timeout, which may be over or dropped by now.
+    #[serde(skip_serializing_if = "is_default")]
+    pub had_timeout: bool,
     /// When a prompt's timeout stops the session.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop_at: Option<f64>,

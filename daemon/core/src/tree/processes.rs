@@ -34,6 +34,13 @@ impl Tree {
         }
     }
 
+    /// Whether a one-shot has ended, and a later turn would escape its check or its timeout.
+    pub(super) fn is_over_for_good(&self) -> bool {
+        let (session, root) = (&self.session, &self[ROOT].state);
+        let is_past_timeout = session.had_timeout && session.stop_at.is_none();
+        session.oneshot && root.is_idle() && (root.run.verdict.is_some() || is_past_timeout)
+    }
+
     /// Until when the root's check waits for a process.
     pub(super) fn end_of_wait(&self) -> Option<f64> {
         self[ROOT].state.run.check_waits_until.filter(|_| self[ROOT].state.is_open())

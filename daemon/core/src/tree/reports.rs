@@ -118,9 +118,7 @@ impl Tree {
         if let Ok(at) = self.find(agent)
             && (self[at].state.is_open() || self[at].state.is_idle())
         {
-            // A turn after a one-shot's check would change the files that the verdict is about.
-            let state = &self[at].state;
-            let is_over = self.session.oneshot && state.is_idle() && state.run.verdict.is_some();
+            let is_over = at == ROOT && self.is_over_for_good();
             self.enqueue(at, UserKind::Notice, text, wakes && !is_over);
         }
     }

@@ -8,6 +8,7 @@ impl Tree {
     /// Replaces the time that the session's work has left.
     pub fn set_timeout(&mut self, seconds: Option<f64>) {
         self.edit_session().stop_at = seconds.map(|seconds| self.now + seconds);
+        self.edit_session().had_timeout = seconds.is_some();
         if seconds.is_some() {
             self.stop_if_timed_out();
             self.arm_wake();
