@@ -10,6 +10,7 @@ mod file_views;
 mod fork;
 mod import;
 mod inbox;
+mod log_sync;
 mod open;
 mod outbox;
 mod purge;

@@ -1,6 +1,5 @@
 //! The one thread that writes. Whatever queues up during a commit shares the next one.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -10,6 +9,7 @@ use hermes_core::batch::Durability;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
+use super::log_sync::LogSync;
 use super::purge;
 
 /// A queued write. It returns whether it succeeded, and a callback that tells its caller of the
@@ -32,21 +32,17 @@ const MAX_WAL_PAGES_BUSY: i64 = 1000;
 /// How long after the last deletion the journal is rewritten, so that a prune does that once.
 const REWRITE_DELAY: Duration = Duration::from_secs(2);
 
-/// A commit that did not wait for the disk is synced after this long, unless a later one has been.
-const SYNC_DELAY: Duration = Duration::from_millis(10);
-
 /// The handle of the thread that makes all writes.
 pub struct Writer(mpsc::Sender<WriterRequest>);
 
 impl Writer {
     pub fn start(db: Connection, path: &Path) -> Result<Self> {
-        let mut log = path.canonicalize()?.into_os_string();
-        log.push("-wal");
+        let sync = LogSync::start(path).context("cannot start the journal's thread")?;
         db.pragma_update(None, "wal_autocheckpoint", 0)?;
         let (sender, receiver) = mpsc::channel();
         let thread = std::thread::Builder::new().name("journal".into());
         thread
-            .spawn(move || serve(db, log.as_ref(), &receiver))
+            .spawn(move || serve(db, &sync, &receiver))
             .context("cannot start the journal's thread")?;
         Ok(Self(sender))
     }
@@ -89,19 +85,15 @@ impl Writer {
     }
 }
 
-fn serve(db: Connection, log: &Path, requests: &mpsc::Receiver<WriterRequest>) {
+fn serve(db: Connection, sync: &LogSync, requests: &mpsc::Receiver<WriterRequest>) {
     let (mut closing, mut next, mut pages) = (None, None, 0);
-    let (mut rewrite_at, mut sync_at): (Option<Instant>, Option<Instant>) = (None, None);
+    let mut rewrite_at: Option<Instant> = None;
     loop {
-        if sync_at.take_if(|due| *due <= Instant::now()).is_some() {
-            sync_log(log)
-                .unwrap_or_else(|error| tracing::warn!("cannot sync the journal: {error}"));
-        }
         if rewrite_at.take_if(|due| *due <= Instant::now()).is_some() {
             rewrite(&db);
         }
-        let due = rewrite_at.into_iter().chain(sync_at).min();
-        let wait = due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+        let wait =
+            rewrite_at.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
         let first = match next.take().map_or_else(|| requests.recv_timeout(wait), Ok) {
             Ok(first) => first,
             Err(mpsc::RecvTimeoutError::Timeout) => continue,
@@ -123,10 +115,10 @@ fn serve(db: Connection, log: &Path, requests: &mpsc::Receiver<WriterRequest>) {
             let before = pages;
             pages = log_pages(&db).unwrap_or(before);
             if durability == Durability::Process {
-                sync_at.get_or_insert_with(|| Instant::now() + SYNC_DELAY);
+                sync.schedule();
             } else if pages != before {
                 // SQLite syncs the whole log, but only in a commit that adds to it.
-                sync_at = None;
+                sync.cancel();
             }
         }
         if !purges.is_empty() {
@@ -161,11 +153,6 @@ fn rewrite(db: &Connection) {
 
 fn log_pages(db: &Connection) -> rusqlite::Result<i64> {
     db.prepare_cached("PRAGMA wal_checkpoint(NOOP)")?.query_row([], |row| row.get("log"))
-}
-
-/// SQLite has no call for this. It holds no lock on the log, which closing the file would release.
-fn sync_log(log: &Path) -> std::io::Result<()> {
-    File::open(log)?.sync_data()
 }
 
 fn commit_group(db: &Connection, durability: Durability, jobs: Vec<WriteJob>) {
