@@ -36,16 +36,6 @@ pub enum Durability {
     Disk,
 }
 
-impl Durability {
-    /// The `synchronous` setting that gives it, for a database with a write-ahead log.
-    pub fn synchronous(self) -> &'static str {
-        match self {
-            Self::Process => "NORMAL",
-            Self::Disk => "FULL",
-        }
-    }
-}
-
 /// Changes that commit together.
 pub struct Batch {
     pub session: SessionRecord,

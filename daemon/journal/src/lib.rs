@@ -49,6 +49,7 @@ use self::readers::Readers;
 pub use self::search::{SearchQuery, words_of};
 pub use self::turns::{SubagentTimes, TurnStart};
 use self::writer::Writer;
+pub use self::writer::set_durability;
 
 /// The open database, with one writing thread and a pool of readers.
 pub struct Journal {

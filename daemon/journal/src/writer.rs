@@ -155,6 +155,15 @@ fn log_pages(db: &Connection) -> rusqlite::Result<i64> {
     db.prepare_cached("PRAGMA wal_checkpoint(NOOP)")?.query_row([], |row| row.get("log"))
 }
 
+/// Sets what the next commits outlast, in a database with a write-ahead log.
+pub fn set_durability(db: &Connection, durability: Durability) -> rusqlite::Result<()> {
+    let level = match durability {
+        Durability::Process => "NORMAL",
+        Durability::Disk => "FULL",
+    };
+    db.pragma_update(None, "synchronous", level)
+}
+
 fn commit_group(db: &Connection, durability: Durability, jobs: Vec<WriteJob>) {
     // A savepoint copies each page that changes, and a job that is alone needs none.
     let is_alone = jobs.len() == 1;
@@ -162,7 +171,7 @@ fn commit_group(db: &Connection, durability: Durability, jobs: Vec<WriteJob>) {
     let mut callbacks = Vec::new();
     let run = |sql| db.prepare_cached(sql)?.execute([]).map(drop);
     let mut attempt = || -> rusqlite::Result<()> {
-        db.pragma_update(None, "synchronous", durability.synchronous())?;
+        set_durability(db, durability)?;
         run("BEGIN IMMEDIATE")?;
         while jobs.len() > 0 {
             if !is_alone {

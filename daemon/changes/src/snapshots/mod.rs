@@ -70,7 +70,7 @@ impl Snapshots {
         work: impl FnOnce(&Transaction<'_>) -> Result<T>,
     ) -> Result<T> {
         self.query(|database| {
-            database.pragma_update(None, "synchronous", durability.synchronous())?;
+            hermes_journal::set_durability(database, durability)?;
             let transaction = database.unchecked_transaction()?;
             let result = work(&transaction)?;
             transaction.commit()?;
