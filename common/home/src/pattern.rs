@@ -1,5 +1,6 @@
 //! The wildcards of `approvals.deny` and `command_allowlist`, as in Python's `fnmatch`: `*` crosses
 //! slashes and spaces, and there are no braces or escapes, which path globs would add.
+//! The patterns of permission rules, for commands and for paths, are built on them.
 
 use std::path::Path;
 

@@ -111,7 +111,7 @@ impl BackgroundProcess {
         lock(&self.record).author.clone()
     }
 
-    /// Keeps `guard` until the process has ended, and what it left running.
+    /// Keeps `guard` until the process and all that it left running have ended.
     pub fn hold(&self, guard: Box<dyn Send>) {
         let record = lock(&self.record);
         *lock(&self.guard) = record.ending.is_none().then_some(guard);

@@ -57,7 +57,7 @@ pub struct RecordedCommand {
     /// It runs for so long that a change meanwhile may well be the person's.
     background: bool,
     began: Option<SystemTime>,
-    /// These are not stored, since a command that no daemon watched accounts for no edit surely.
+    /// These are not stored. After a restart, even a file that it names may hold a person's edit.
     #[serde(skip)]
     pub targets: CommandTargets,
     /// When it ended, if no daemon ran then and the supervisor knows.

@@ -63,7 +63,8 @@ impl Models {
                 FailureKind::Unreachable
                 | FailureKind::ConnectTimeout
                 | FailureKind::RateLimited => return Err(failure),
-                // A server that has yet to reply may be starting. One that has serves only `/v1`.
+                // Before its first reply a server may still be starting. After one, an outage here
+                // means a proxy that serves only `/v1`.
                 FailureKind::Outage if !had_fingerprint => ServerKind::Unknown,
                 _ => ServerKind::Other,
             },

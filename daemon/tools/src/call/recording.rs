@@ -77,7 +77,7 @@ pub async fn finish(cx: &Context<'_>, recording: Recording, output: Output) -> O
     finish_command(cx, recording, None, output).await
 }
 
-/// Like [`finish`], but what the command left running is recorded on, as a background process is.
+/// Like [`finish`], but goes on recording what the command left running, as a background process.
 pub async fn finish_command(
     cx: &Context<'_>,
     mut recording: Recording,

@@ -26,10 +26,12 @@ pub fn only_reads(root: Node<'_>, script: &str) -> bool {
             "command" => command_reads(&parts, script),
             "file_redirect" => redirect_reads(node, script),
             // Bash evaluates what these contain, so a variable in one could run a command.
-            "arithmetic_expansion" | "expansion" | "test_command" => match is_inert(text) {
-                true => continue,
-                false => false,
-            },
+            "arithmetic_expansion" | "expansion" | "test_command" => {
+                if is_inert(text) {
+                    continue;
+                }
+                false
+            }
             // The grammar can miss a substitution.
             "string_content" | "word" => !text.contains('`') && !text.contains("$("),
             kind => kind == "file_descriptor" || is_one_of(STRUCTURE, kind),
