@@ -77,11 +77,12 @@ fn a_rule_against_reading_holds_for_the_git_commands_that_print_the_file() {
     let hermes = with_permissions(json!({"deny": ["Read(./private/**)"]}));
     let denied = [
         shell("git show HEAD:private/plan.txt"),
+        shell("git -C private show HEAD:private/plan.txt"),
         shell("git -C private blame plan.txt"),
         shell("git grep word private/plan.txt"),
         shell("git log -p -- private/plan.txt"),
     ];
-    assert_eq!(blocked(&hermes, &["-z"], &denied), [true; 4]);
+    assert_eq!(blocked(&hermes, &["-z"], &denied), [true; 5]);
     let allowed = [
         shell("git show HEAD:open.txt"),
         shell("git grep private/plan.txt open.txt"),

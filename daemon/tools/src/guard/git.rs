@@ -83,7 +83,16 @@ impl Analyzer<'_> {
             match word.text.split_once(':') {
                 // A path such as `:!private` is one that git leaves out.
                 Some(("", path)) if path.starts_with(['!', '^', '(']) => {}
-                Some((_revision, path)) => self.note_read(path),
+                Some((_revision, path)) if path.starts_with("./") || path.starts_with("../") => {
+                    self.note_read(path);
+                }
+                // Any other path in a revision starts at the repository's top.
+                Some((_revision, path)) => {
+                    let mut above = self.cwd.iter().flat_map(|cwd| cwd.ancestors());
+                    let top = above.find(|folder| folder.join(".git").exists());
+                    let whole = top.unwrap_or(Path::new("")).join(path);
+                    self.note_read(&whole.to_string_lossy());
+                }
                 None => self.note_read(&word.text),
             }
         }
