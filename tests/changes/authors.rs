@@ -81,7 +81,7 @@ fn what_changes_beside_a_background_process_is_left_unless_forced() {
 }
 
 #[test]
-fn a_child_that_a_command_leaves_is_recorded_like_a_background_process() {
+fn what_changes_while_a_commands_child_lives_on_goes_back_only_by_force() {
     let hermes = repository("seq 2 >a; echo old >b");
     let (mut agent, begun, written) = (ScriptedAgent::new(&hermes), Latch::new(), Latch::new());
     // The edit is made by a process that starts after the command has returned, and outlives its parent.
@@ -92,9 +92,10 @@ fn a_child_that_a_command_leaves_is_recorded_like_a_background_process() {
     hermes.write("b", "mine\n");
     begun.open();
     written.wait_reached(1);
-    let undone = hermes.json(&["undo", &agent.session]);
-    assert_eq!(undone["left"], json!([{"path": "b", "cause": "uncertain"}]));
-    assert_eq!(sh(&hermes, "cat a b"), "1\n2\nmine\n");
+    assert_contains(&hermes.run(&["undo", &agent.session]).exits(1).stderr, "changed a, b");
+    assert_eq!(sh(&hermes, "cat a b"), "2\nmine\n");
+    hermes.run(&["undo", &agent.session, "--force"]).ok();
+    assert_eq!(hermes.read("a"), "1\n2\n");
 }
 
 #[test]

@@ -237,8 +237,9 @@ impl Recording {
     /// Call this before `finish`, so that no edit falls between the two recordings.
     pub fn continue_in_background(&self) -> Self {
         let Some(open) = &self.open else { return Self::default() };
-        let RecordedCommand { author, targets, .. } = &open.command.command;
-        open.recorder.begin_command(author.clone(), targets, true)
+        // The files that the command named may be the person's to edit while its server runs.
+        let author = open.command.command.author.clone();
+        open.recorder.begin_command(author, &CommandTargets::default(), true)
     }
 
     pub fn author(&self) -> Option<&EditAuthor> {
