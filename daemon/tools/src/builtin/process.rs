@@ -194,7 +194,14 @@ fn log(job: &BackgroundProcess, offset: Option<usize>, limit: usize, budget: usi
 async fn wait(cx: &Context<'_>, job: &BackgroundProcess, timeout: Option<u64>) -> Value {
     let terminal = &cx.config.terminal;
     let seconds = timeout.unwrap_or(terminal.timeout).min(terminal.longest_timeout());
-    let waiting = tokio::time::timeout(Duration::from_secs(seconds), job.wait());
+    let ended = async {
+        job.wait().await;
+        // A daemon that hands the process over has no ending to report. The next one waits on.
+        if job.ending().is_none() {
+            std::future::pending().await
+        }
+    };
+    let waiting = tokio::time::timeout(Duration::from_secs(seconds), ended);
     let stopped = cx.cancel.run_until_cancelled(waiting).await.is_none();
     let exited = job.ending().is_some();
     let mut result = if exited { describe(job) } else { describe_running(job) };
